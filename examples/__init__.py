@@ -1,0 +1,1 @@
+"""Runnable scenarios, which `ramparils-hpc example` writes out."""

@@ -1,0 +1,1 @@
+"""DataFrames from a run directory."""

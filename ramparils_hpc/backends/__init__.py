@@ -1,0 +1,1 @@
+"""Launching, seeing and cancelling workers. A backend knows nothing of runs."""

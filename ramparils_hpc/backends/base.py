@@ -1,0 +1,49 @@
+"""What the pool needs of a backend."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
+
+from ..mailbox import Message
+
+
+class Link(Protocol):
+    """The driver's end of one worker's mailbox."""
+
+    name: str
+
+    def send(self, messages: list[Message]) -> None: ...
+
+    def receive(self) -> list[tuple[Message, int]]: ...
+
+    def close(self) -> None: ...
+
+
+class Ending(NamedTuple):
+    """A worker is gone. `fault` is what its log says, unless someone else ended it."""
+
+    name: str
+    fault: str | None
+
+
+class Backend(Protocol):
+    workers: int
+    slots: int
+    orphan_exit: float
+    polled: bool  # whether messages wait for the next poll, or wake their reader
+    reasons: list[str]  # why workers are pending
+
+    def now(self) -> float: ...
+
+    def wait(self, seconds: float) -> None: ...
+
+    def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
+        """The workers of earlier drivers, and whether each may be kept."""
+
+    def launch(self, count: int, greeting: Message) -> list[Link]:
+        """Asks for `count` more workers, without blocking. Returns those granted since the last call."""
+
+    def ended(self, names: Collection[str], *, worried: bool) -> list[Ending]: ...
+
+    def cancel(self, name: str) -> None: ...
+
+    def close(self, *, cancel: bool) -> None: ...

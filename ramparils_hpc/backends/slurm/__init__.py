@@ -1,0 +1,1 @@
+"""Workers as tasks of submitit job arrays."""

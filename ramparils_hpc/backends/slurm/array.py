@@ -1,0 +1,76 @@
+"""Submits one job array through submitit.
+
+It runs as a process of its own, which gives sbatch a clean environment and lets the driver go on meanwhile.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...mailbox import Message
+from ...store.files import write_text
+from ...worker.launch import JOB_START_VARIABLE, become_worker
+from .. import files
+from . import commands
+
+if TYPE_CHECKING:
+    from submitit import SlurmExecutor
+
+ORDER, JOBS = "order.json", "jobs.json"
+
+
+class Recipe(NamedTuple):
+    """All that makes one worker job like another."""
+
+    options: dict[str, str | bool]
+    slots: int
+    setup: list[str]
+    use_srun: bool
+    python: str | None
+
+    def executor(self, folder: Path, count: int) -> "SlurmExecutor":
+        from submitit import SlurmExecutor
+
+        named = {"nodes", "time", "job-name"}
+        extra: dict[str, Any] = {name: value for name, value in self.options.items() if name not in named}
+        executor = SlurmExecutor(folder, python=self.python)
+        executor.update_parameters(
+            job_name=self.options["job-name"],
+            time=int(self.options["time"]),
+            array_parallelism=count,
+            wckey=None,
+            stderr_to_stdout=True,
+            setup=[f"export {JOB_START_VARIABLE}=$(date +%s)", *self.setup],
+            use_srun=self.use_srun,
+            srun_args=[f"--cpus-per-task={self.options['cpus-per-task']}", "--export=ALL"],
+            # submitit always asks for a warning signal. This one goes to the batch shell alone, which ignores it.
+            additional_parameters=extra | {"signal": "B:URG@0"},
+        )
+        return executor
+
+
+def submit(batch: Path, recipe: Recipe, count: int, greeting: Message) -> None:
+    """As many of `count` as Slurm will take in one array."""
+    while count > 1:
+        refusal = commands.trial(recipe.options | {"array": f"0-{count - 1}"}).error
+        if not (commands.ARRAY_TOO_LONG.search(refusal) or commands.TOO_MANY.search(refusal)):
+            break
+        count = (count + 1) // 2
+    if count == 1 and commands.TOO_MANY.search(refusal := commands.trial(recipe.options).error):
+        sys.exit(refusal)
+    stems = [batch / str(task) for task in range(count)]
+    for stem in stems:
+        files.create_mailbox(stem, greeting)
+    lifetime = 60.0 * int(recipe.options["time"])
+    jobs = recipe.executor(batch, count).map_array(become_worker, stems, [recipe.slots] * count, [lifetime] * count)
+    write_text(batch / JOBS, json.dumps({"recipe": recipe, "jobs": [job.job_id for job in jobs]}))
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    order = json.loads((folder / ORDER).read_bytes())
+    try:
+        submit(folder, Recipe(*order["recipe"]), order["count"], order["greeting"])
+    except (RuntimeError, OSError) as error:  # submitit's failures are RuntimeErrors
+        sys.exit(str(error))

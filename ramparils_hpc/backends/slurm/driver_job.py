@@ -1,0 +1,5 @@
+ARRANGE = "arrange"
+
+
+def next_life(number):
+    return None

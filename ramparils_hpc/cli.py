@@ -1,0 +1,113 @@
+"""The command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .errors import Interrupted, TuningError
+
+if TYPE_CHECKING:
+    from .driver.intake import Start
+    from .driver.result import Result
+    from .store.directory import RunDirectory
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TuningError as error:
+            _tell(str(error) if isinstance(error, Interrupted) else f"error: {error}")
+            sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            _tell(f"error: {error}")
+            sys.exit(1)
+
+
+def _tell(text: str) -> None:
+    with suppress(OSError):  # the terminal may be gone
+        click.echo(text, err=True)
+
+
+_FILE = click.Path(path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_directory = click.argument("directory", metavar="DIR", type=_FOLDER)
+_out = click.option("--out", type=_FOLDER, metavar="DIR", help="The run directory. Default: runs/<scenario's name>.")
+_set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key: slurm.workers=8.")
+_local = click.option("--local", is_flag=True, help="Run on this machine, whatever the slurm section says.")
+_add_time = click.option("--add-time", metavar="TIME", help="Add to tuner_timeout, as in 4h.")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="ramparils-hpc")
+def main() -> None:
+    """Tune a solver's parameters, on this machine or on a Slurm cluster."""
+
+
+def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple["RunDirectory", "Start"]:
+    from .driver.intake import Start, default_directory
+    from .scenario.problem import read_problem
+    from .scenario.source import from_file
+    from .store.directory import RunDirectory
+
+    problem = read_problem(from_file(scenario).set(overrides))
+    return RunDirectory(out or default_directory(problem, scenario)), Start(problem)
+
+
+def _with_local(overrides: tuple[str, ...], local: bool) -> tuple[str, ...]:
+    return (*overrides, "slurm=null") if local else overrides
+
+
+def _print_result(result: "Result") -> None:
+    from .driver.result import as_yaml
+
+    _tell(f"\n{result.summary}\n")
+    try:
+        click.echo(as_yaml(result.values), nl=False)
+    except OSError:  # the terminal was closed; the result is in incumbent.yaml
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+@main.command()
+@click.argument("scenario", type=_FILE)
+@_out
+@_set
+@_local
+def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: bool) -> None:
+    """Tune, and print the best configuration as YAML. Run again, it resumes."""
+    from .driver.session import drive
+
+    _print_result(drive(*_start(scenario, out, _with_local(overrides, local))))
+
+
+@main.command()
+@_directory
+@_add_time
+@_set
+@_local
+@click.option("--same-results", is_flag=True, help="Accept a changed wrapper or instance file.")
+def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], local: bool, same_results: bool) -> None:
+    """Continue a run from its CSVs."""
+    from .driver.intake import Resume
+    from .driver.session import drive
+    from .store.directory import RunDirectory
+
+    _print_result(drive(RunDirectory(directory), Resume(_with_local(overrides, local), add_time, same_results)))
+
+
+@main.command()
+@click.argument("name")
+@click.argument("directory", metavar="[DIR]", type=_FOLDER, required=False)
+def example(name: str, directory: Path | None) -> None:
+    """Write a runnable example: highs or minisat."""
+    from .starters import write_example
+
+    _tell(write_example(name, directory or Path(name)))

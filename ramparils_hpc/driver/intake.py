@@ -1,0 +1,75 @@
+"""From a command's arguments to a run directory whose frozen problem is the one to work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import InputError
+from ..scenario.problem import Problem, locate
+from ..search.state import BROKEN
+from ..store import checkpoint
+from ..store.csvlog import last_row
+from ..store.directory import STATUS, RunDirectory
+from ..units import seconds
+from .snapshot import Snapshot
+
+
+def default_directory(problem: Problem, scenario_file: Path) -> Path:
+    out_dir = problem.scenario.out_dir
+    return locate(out_dir, problem.execdir) if out_dir else Path("runs", scenario_file.stem)
+
+
+def _only_crashed(directory: RunDirectory) -> bool:
+    return directory.exists and last_row(directory.path / checkpoint.STATE).get("stage") == BROKEN
+
+
+@dataclass(frozen=True)
+class Start:
+    """`run`: a new run, or the same one again."""
+
+    problem: Problem
+
+    def preview(self, directory: RunDirectory) -> Problem:
+        if directory.exists and not _only_crashed(directory):
+            return directory.reconcile(self.problem)
+        return self.problem
+
+    def apply(self, directory: RunDirectory) -> Problem:
+        problem = self.preview(directory)
+        if _only_crashed(directory):
+            directory.set_aside()
+        directory.save(problem, given=self.problem.scenario)
+        return problem
+
+
+@dataclass(frozen=True)
+class Resume:
+    overrides: Sequence[str] = ()
+    add_time: str | None = None
+    same_results: bool = False
+
+    def preview(self, directory: RunDirectory) -> Problem:
+        problem = directory.problem(self.overrides, same_results=self.same_results)
+        if not (self.same_results or _only_crashed(directory)):
+            directory.check_files(problem)
+        if self.add_time is None:
+            return problem
+        try:
+            extra = seconds(self.add_time)
+        except ValueError as error:
+            raise InputError("--add-time", f"{error}.") from None
+        now, limit = Snapshot.read(directory.path / STATUS), problem.scenario.tuner_timeout
+        if not 0 < extra < 1e10:
+            raise InputError("--add-time", "give a positive time, such as 4h.")
+        for name, used in (("max_runs", now.runs), ("cpu_budget", now.solver_seconds)):
+            if used >= (getattr(problem.scenario, name) or float("inf")):
+                raise InputError("--add-time", f"it is {name} that has run out. Raise it: --set {name}=NUMBER")
+        total = max(limit or 0, round(now.elapsed)) + extra
+        return replace(problem, scenario=problem.scenario.model_copy(update={"tuner_timeout": total}))
+
+    def apply(self, directory: RunDirectory) -> Problem:
+        problem = self.preview(directory)
+        if _only_crashed(directory):
+            directory.set_aside()
+        directory.save(problem, same_results=self.same_results)
+        return problem

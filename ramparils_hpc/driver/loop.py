@@ -1,0 +1,176 @@
+"""The driver. It runs the same on real workers and in virtual time."""
+
+import math
+from collections.abc import Callable
+from itertools import islice
+
+from ..backends.base import Backend
+from ..errors import TuningError
+from ..pool.pool import Pool
+from ..records import CAPPED, CRASHED, Incumbent, RunKey
+from ..scenario.instances import training_tasks
+from ..scenario.problem import Problem
+from ..scenario.programs import instance_digest
+from ..search.budget import Amount
+from ..search.context import Search
+from ..search.state import Event, Reign
+from ..search.want import Request, Step, Want
+from ..space.model import Config
+from ..store.checkpoint import Checkpoint
+from .journal import Journal
+from .ledger import Ledger
+
+SYNC_INTERVAL = 0.5
+# A longer gap between two turns means that the driver was frozen, which the budget does not pay for.
+LONGEST_TURN = 10.0
+
+
+class Driver:
+    def __init__(self, problem: Problem, checkpoint: Checkpoint, backend: Backend, journal: Journal) -> None:
+        self.problem, self.checkpoint, self.journal = problem, checkpoint, journal
+        scenario = problem.scenario
+        idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
+        self.pool = Pool(backend, problem.target, scenario.cutoff_time, idle_exit, journal.log)
+        self.ledger = Ledger()
+        self.ledger.elapsed, state = checkpoint.last_state()
+        tasks = training_tasks(scenario, problem.instances)
+        self.search = Search(scenario, problem.space, problem.start, tasks, state)
+        self._restore()
+        # One slot and a budget in runs: nothing that depends on timing is allowed, so the trajectory is repeatable.
+        self._repeatable = backend.workers * backend.slots == 1 and scenario.max_runs is not None
+        self.pool.prefetching = not self._repeatable
+        # Spare runs cost nothing only if the budget is in wall time.
+        self._speculating = backend.workers * backend.slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
+        self._configs: dict[RunKey, Config] = {}
+        self._turn = self._synced = backend.now()
+
+    def _restore(self) -> None:
+        search, rows = self.search, self.checkpoint.trajectory()
+        for run in self.checkpoint.runs():
+            self.ledger.add(run)
+            search.observe(run)
+        configs = self.checkpoint.configs({row.config_id for row in rows})
+        search.reigns += [Reign(configs[r.config_id], r.score, r.n_runs) for r in rows if r.config_id in configs]
+        if search.reigns and search.reigns[-1].config != search.state.incumbent:
+            search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
+        self.update_budget()
+
+    def open(self) -> None:
+        self.pool.open(self.ledger.offsets)
+        self._record()
+        self._turn = self.pool.backend.now()
+
+    def run(self, step: Step[None], watch: Callable[[], None] = lambda: None) -> None:
+        """`watch` is called once a turn, and may raise to stop."""
+        pool, search = self.pool, self.search
+        while True:
+            self._pass_time()
+            pool.poll()
+            self._record()
+            watch()
+            search.slots, search.width = max(1, pool.slots), max(1, pool.capacity)
+            want = next(step, None)
+            search.table.changed.clear()
+            self._save_steps()
+            if want is None:
+                return
+            waiting = self._dispatch(want)
+            pool.backend.wait(pool.interval if waiting else 0.001)
+
+    def close(self, *, dismiss: bool) -> None:
+        self.pool.close(dismiss=dismiss)
+        self._record(closing=True)
+        self._save_steps()
+        self.checkpoint.sync()
+
+    def _pass_time(self) -> None:
+        backend, now = self.pool.backend, self.pool.backend.now()
+        slots = sum(member.slots for member in self.pool.roster.members.values())
+        self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, backend.workers * backend.slots)
+        self._turn = now
+
+    def update_budget(self) -> None:
+        ledger = self.ledger
+        running = self.pool.seconds_in_progress() if self.problem.scenario.cpu_budget else 0.0
+        self.search.budget.used = Amount(ledger.elapsed, ledger.solver_seconds + running, ledger.runs)
+
+    def _record(self, *, closing: bool = False) -> None:
+        pool, elapsed = self.pool, round(self.ledger.elapsed, 3)
+        for key, bound in pool.bounds:
+            self.search.table.raise_bound(key, bound)
+        runs, aborted = [], None
+        for reported, cause in pool.results:
+            run = reported._replace(elapsed=elapsed)
+            config = self._configs.pop(run.key, None)
+            self.journal.result(run, config, cause)
+            if run.outcome == CRASHED and run.status.lower() == "abort":
+                # No verdict on the configuration, so the run is done again on resuming.
+                run = run._replace(outcome=CAPPED, runtime=0.0, censored=True)
+                aborted = self.journal.describe_crash(run, config, cause) if config else aborted
+            runs.append(run)
+        pool.bounds.clear()
+        pool.results.clear()
+        self.checkpoint.add_runs(runs)
+        for run in runs:
+            self.ledger.add(run)
+            self.search.observe(run)
+        self.ledger.lost, pool.lost = self.ledger.lost + pool.lost, 0
+        self.update_budget()
+        if aborted and not closing:
+            raise TuningError(f"The wrapper asked to ABORT the tuning run.\n{aborted}")
+
+    def _save_steps(self) -> None:
+        ledger, elapsed = self.ledger, round(self.ledger.elapsed, 3)
+        for item in self.search.outbox:
+            if isinstance(item, Event):
+                self.journal.event(item)
+            elif isinstance(item, Reign):
+                self.checkpoint.add_configs([item.config])
+                seconds = round(ledger.solver_seconds, 3)
+                self.checkpoint.add_incumbent(Incumbent(elapsed, seconds, item.config.id, item.score, item.n_runs))
+                self.journal.reign(item)
+            else:
+                self.checkpoint.add_state(elapsed, item)
+        self.search.outbox.clear()
+        if self._turn - self._synced >= SYNC_INTERVAL:
+            self._synced = self._turn
+            self.checkpoint.sync()
+
+    def _dispatch(self, want: Want) -> bool:
+        """Returns whether there is anything to wait for."""
+        pool, search = self.pool, self.search
+        wanted = list(islice(want.runs, search.width + 1))
+        listed = {request.key for request in wanted}
+        spare = []
+        for request in want.spare if self._speculating and len(wanted) < pool.slots else ():
+            if request.key not in listed:
+                listed.add(request.key)
+                spare.append(request)
+                if len(listed) == pool.slots:
+                    break
+        pool.cancel([key for key in pool.flights.keys() - listed if not want.keeps(key)])
+        starved = len(wanted) > pool.capacity
+        if self.problem.scenario.max_runs:
+            allowed = max(0, self.problem.scenario.max_runs - self.ledger.runs - len(pool.flights))
+            wanted = [request for request in wanted if request.key not in pool.flights][:allowed]
+        if self._repeatable:
+            wanted = [request._replace(cap=None) for request in wanted]
+        self._note_starts(pool.assign(wanted, spare))
+        pool.send(starved=starved)
+        return bool(listed)
+
+    def _note_starts(self, requests: list[Request]) -> None:
+        """A configuration is on disk before any worker can report a result under its id."""
+        if not requests:
+            return
+        checkpoint = self.checkpoint
+        checkpoint.add_configs([request.config for request in requests])
+        if self.pool.backend.polled:
+            checkpoint.sync_configs()
+        if new := {request.key.instance for request in requests if request.key.instance not in checkpoint.digests}:
+            checkpoint.add_digests({name: instance_digest(name, self.problem.execdir) for name in sorted(new)})
+        if len(self._configs) > 4 * len(self.pool.flights) + 1000:  # runs that were handed back leave no result
+            self._configs = {key: config for key, config in self._configs.items() if key in self.pool.flights}
+        for request in requests:
+            self._configs[request.key] = request.config
+            self.journal.call(request)

@@ -1,0 +1,79 @@
+"""What a tuning run returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from ..records import CRASHED
+from ..search.state import DONE
+from ..units import count
+from . import wording
+from .journal import changes
+from .loop import Driver
+from .snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Result:
+    config: dict[str, str]  # the active parameters
+    values: dict[str, str]  # all parameters
+    config_id: str
+    score: float | None  # on the first `n_runs` training runs
+    n_runs: int
+    summary: str
+    out_dir: Path | None
+
+
+def as_yaml(values: Mapping[str, str]) -> str:
+    """Every value is quoted, so that no reader takes `off` or `1e-8` for anything but text."""
+    document = yaml.MappingNode("tag:yaml.org,2002:map", [])
+    for name, value in sorted(values.items()):
+        text = "tag:yaml.org,2002:str"
+        document.value.append((yaml.ScalarNode(text, name), yaml.ScalarNode(text, value, style="'")))
+    return str(yaml.serialize(document, allow_unicode=True, width=2**30))
+
+
+def conclude(driver: Driver, now: Snapshot, out_dir: Path) -> Result:
+    best = driver.search.state.incumbent
+    return Result(dict(best.active), dict(best.values), best.id, now.score, now.n_runs, summary(driver, now), out_dir)
+
+
+def summary(driver: Driver, now: Snapshot) -> str:
+    search = driver.search
+    best, total = search.state.incumbent, len(search.table.tasks)
+    rows = [("Best", f"{best.id}, score: {wording.incumbent(now)} of {total:,}")]
+    if best == search.start:
+        rows.append(("Changes", "none: nothing beat the starting configuration"))
+    else:
+        rows += [("Default", wording.against_default(now)), ("Changes", changes(search.start, best))]
+    rows += [("Runs", wording.runs(now)), ("Budget", wording.budget(now))]
+    if now.asked_seconds:
+        obtained = min(1.0, now.slot_seconds / now.asked_seconds)
+        rows.append(("Slots", f"{now.busy_share:.0%} busy; {obtained:.0%} of the capacity asked for was obtained"))
+    rows += [("Note", remark) for remark in _remarks(driver, now)]
+    return "\n".join(f"{label:<9}{text}" for label, text in rows)
+
+
+def _remarks(driver: Driver, now: Snapshot) -> Iterator[str]:
+    search, scenario = driver.search, driver.problem.scenario
+    if search.state.stage != DONE:
+        yield "The run was stopped before its final race. `resume` goes on with it."
+    if search.state.exhausted:
+        yield "The space is exhausted: every configuration was tried, so the search ended early."
+    if now.outcomes.get(CRASHED):
+        cause = driver.journal.first_crash.partition("\ncrashed: ")[2].partition("\n")[0]
+        yield f"{count(now.outcomes[CRASHED], 'run')} crashed{cause and f'; the first because {cause}'}. See run.log."
+    if search.answers.disputed:
+        instance, sides = next(iter(search.answers.disputed.items()))
+        sat, unsat = (f"{min(side)}{f' and {len(side) - 1} more' if len(side) > 1 else ''}" for side in sides)
+        yield (
+            f"Configurations contradict each other on {count(len(search.answers.disputed), 'instance')}. "
+            f"On {instance}, {sat} answered SAT, and {unsat} UNSAT. "
+            "Those that the default or the majority contradicts could not win."
+        )
+    if scenario.quality_floor is not None and search.table.objective.floor < scenario.quality_floor:
+        yield "A run's quality was below quality_floor, so capping was turned off. Lower the floor."
+    if len(now.cpu_models) > 1:
+        yield f"The workers had a mix of CPU models ({'; '.join(now.cpu_models)}). Set slurm.constraint to one."

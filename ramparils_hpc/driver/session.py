@@ -1,0 +1,211 @@
+"""One driver process's time with a run directory, from taking the lock to letting it go."""
+
+import errno
+import os
+import shlex
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from ..backends import files
+from ..backends.base import Backend
+from ..backends.local import LocalBackend
+from ..backends.slurm import driver_job
+from ..backends.slurm.backend import SlurmBackend
+from ..backends.slurm.options import check_cluster, worker_options
+from ..errors import Interrupted, Superseded, TuningError
+from ..scenario.problem import Problem
+from ..search.plan import is_finished, tuning
+from ..search.state import BROKEN
+from ..store.checkpoint import Checkpoint
+from ..store.directory import CONTROL, INCUMBENT, LOG, STATUS, WORKERS, RunDirectory
+from ..store.files import write_text
+from ..store.lock import DriverLock
+from ..units import count
+from ..worker.launch import allow_open_files
+from . import result, signals, snapshot
+from .intake import Resume, Start
+from .journal import Journal
+from .loop import Driver
+from .progress import Progress
+from .snapshot import Snapshot
+
+LOOK, HEARTBEAT = 0.5, 2.0
+Say = Callable[[str], None]
+
+
+class _Stopped(Exception):
+    """By `ramparils-hpc stop`."""
+
+
+def drive(directory: RunDirectory, intake: Start | Resume, *, quiet: bool = False) -> result.Result:
+    problem = intake.preview(directory)
+    slurm = problem.scenario.slurm
+    if slurm and Snapshot.read(directory.path / STATUS).state != snapshot.FINISHED:
+        check_cluster(problem, directory.path, worker_options(problem.scenario, slurm))
+    with ExitStack() as stack:
+        stack.enter_context(explaining_storage(directory))
+        progress = stack.enter_context(closing(Progress(quiet=quiet)))
+        caught = stack.enter_context(signals.catching(survive_hangup=slurm is not None))
+        lock = stack.enter_context(claim(directory, progress, caught))
+        problem = intake.apply(directory)
+        checkpoint = stack.enter_context(closing(Checkpoint(directory.path, problem.space, fence=lock.contested)))
+        journal = stack.enter_context(Journal(problem, directory.path / LOG, progress.print))
+        say = journal.log if quiet else journal.say
+        for note in problem.notes:
+            journal.say(note)
+        driver = Driver(problem, checkpoint, _backend(problem, directory, say), journal)
+        journal.clock = lambda: driver.ledger.elapsed
+        return Session(directory, driver, lock, progress, caught).run(say)
+
+
+def claim(directory: RunDirectory, progress: Progress, caught: list[int]) -> DriverLock:
+    told: list[str] = []
+
+    def waiting(text: str) -> None:
+        if caught:
+            raise Interrupted("Stopped while waiting for the lock.", caught[0])
+        if not told:
+            told.append(text)
+            progress.print(text)
+
+    directory.make()
+    return DriverLock(directory.path, lambda: Snapshot.read(directory.path / STATUS).updated, waiting)
+
+
+@contextmanager
+def explaining_storage(directory: RunDirectory) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "The disk or the quota is full. Free some space" if full else "Put that right"
+        raise TuningError(
+            f"{error.filename or directory.name}: {error.strerror}. {remedy}, then {_go_on(directory)}"
+        ) from None
+
+
+def _go_on(directory: RunDirectory) -> str:
+    return f"go on with: ramparils-hpc resume {shlex.quote(directory.name)}"
+
+
+def _backend(problem: Problem, directory: RunDirectory, say: Say) -> Backend:
+    scenario, folder = problem.scenario, directory.path / WORKERS
+    if not scenario.slurm:
+        return LocalBackend(folder, scenario.cores)
+    if scenario.slurm.workers > 256:
+        allow_open_files()
+    return SlurmBackend(folder, scenario, scenario.slurm, directory.job_name(), say)
+
+
+class Session:
+    def __init__(
+        self, directory: RunDirectory, driver: Driver, lock: DriverLock, progress: Progress, caught: list[int]
+    ) -> None:
+        self._directory, self._driver, self._lock = directory, driver, lock
+        self._progress, self._caught = progress, caught
+        self._next_look = self._next_beat = 0.0
+        self._published = ""
+        before, ledger = Snapshot.read(directory.path / STATUS), driver.ledger
+        ledger.elapsed = max(ledger.elapsed, before.elapsed)
+        ledger.slot_seconds = max(before.slot_seconds, ledger.busy_seconds)
+        ledger.asked_seconds = max(before.asked_seconds, ledger.slot_seconds)
+        ledger.lost, ledger.cpu_models = before.lost_runs, set(before.cpu_models)
+        driver.update_budget()
+
+    def run(self, say: Say) -> result.Result:
+        driver, directory = self._driver, self._directory
+        (directory.path / CONTROL).write_text("-")
+        try:
+            if not is_finished(driver.search):
+                verb = "Resuming" if driver.ledger.runs else "Tuning"
+                sizes = (
+                    count(len(driver.problem.space.parameters), "parameter"),
+                    count(len(driver.problem.instances), "instance"),
+                )
+                say(f"{verb} {sizes[0]} on {sizes[1]}, in {directory.name}")
+                self._publish(snapshot.RUNNING)
+                driver.open()
+                driver.run(tuning(driver.search), self._watch)
+                self._check_owner()
+            elif any((directory.path / WORKERS).glob("*/*.in")):
+                driver.open()  # the last driver was killed on its way out
+            self._check_outcome()
+        except Superseded:
+            driver.pool.roster.close(cancel=False)
+            raise
+        except _Stopped:
+            return self._conclude(snapshot.INTERRUPTED)
+        except Interrupted as stop:
+            self._hand_over(stop)
+            raise
+        except BaseException as error:
+            with suppress(OSError):
+                self._end(snapshot.FAILED, str(error), dismiss=True)
+            raise
+        return self._conclude(snapshot.FINISHED)
+
+    def _watch(self) -> None:
+        now = time.monotonic()
+        if now < self._next_look and not self._caught:
+            return
+        self._next_look = now + LOOK
+        self._check_owner()
+        if self._caught:
+            name = signal.Signals(self._caught[0]).name
+            raise Interrupted(f"Stopped by {name}. Nothing is lost; {_go_on(self._directory)}", self._caught[0])
+        if now >= self._next_beat:
+            self._next_beat = now + HEARTBEAT
+            self._progress.update(self._publish(snapshot.RUNNING))
+            with suppress(FileNotFoundError):
+                if (self._directory.path / CONTROL).read_text().startswith("s"):
+                    raise _Stopped
+        elif self._progress.is_live:
+            self._progress.update(snapshot.take(self._driver, snapshot.RUNNING))
+
+    def _check_owner(self) -> None:
+        if not (self._lock.held and self._driver.checkpoint.is_current()):
+            raise Superseded(f"Another driver has taken over {self._directory.name}, or it was moved. This one ends.")
+
+    def _check_outcome(self) -> None:
+        search, crash = self._driver.search, self._driver.journal.first_crash
+        if search.state.stage == BROKEN:
+            raise TuningError(
+                f"No run was solved: all {search.crashed} crashed. Put this right and run again.\n{crash}"
+            )
+        if not search.valid:
+            what = "gave a valid quality" if search.table.objective.quality else "was solved"
+            remedy = "Raise cutoff_time, or use easier instances." if search.finished else "Raise the budget."
+            raise TuningError(f"No run {what}, so there is no best configuration. {remedy}\n{crash}".strip())
+
+    def _publish(self, state: str, message: str = "") -> Snapshot:
+        now, best = snapshot.take(self._driver, state), self._driver.search.state.incumbent
+        now.message, now.driver_job = message, os.environ.get("SLURM_JOB_ID", "")
+        if best.id != self._published:
+            write_text(self._directory.path / INCUMBENT, result.as_yaml(best.values), durable=False)
+            self._published = best.id
+        now.write(self._directory.path / STATUS)
+        return now
+
+    def _end(self, state: str, message: str = "", *, dismiss: bool) -> Snapshot:
+        self._progress.close()
+        self._driver.close(dismiss=dismiss)
+        for name in self._driver.pool.roster.retired:
+            files.discard_mailbox(self._directory.path / WORKERS, name)
+        if message:
+            self._driver.journal.keep(message)
+        return self._publish(state, message)
+
+    def _conclude(self, state: str) -> result.Result:
+        outcome = result.conclude(self._driver, self._end(state, dismiss=True), self._directory.path)
+        self._driver.journal.keep(outcome.summary)
+        return outcome
+
+    def _hand_over(self, stop: Interrupted) -> None:
+        """Workers are left running for a driver that Slurm will start again."""
+        self._driver.checkpoint.sync()
+        plan = driver_job.next_life(stop.signal)
+        self._end(snapshot.PENDING if plan else snapshot.INTERRUPTED, str(stop), dismiss=not plan)
+        if plan == driver_job.ARRANGE:
+            self._driver.journal.say(driver_job.arrange(self._directory, self._driver.problem))

@@ -1,0 +1,57 @@
+"""A snapshot in words, for the progress display, `status` and the summary."""
+
+from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
+from ..units import clock, count
+from .snapshot import Snapshot
+
+
+def budget(now: Snapshot) -> str:
+    limit = f" of {clock(now.tuner_timeout)}" if now.tuner_timeout else ""
+    return f"{now.budget_spent:.0%} spent, {clock(now.elapsed)}{limit}, {now.core_hours:.3g} core-hours"
+
+
+def runs(now: Snapshot) -> str:
+    parts = [f"{now.outcomes[kind]:,} {kind}" for kind in (SOLVED, UNSOLVED, CRASHED, CAPPED) if now.outcomes.get(kind)]
+    lost = f"; {now.lost_runs:,} lost with their workers" if now.lost_runs else ""
+    return f"{now.runs:,} ({', '.join(parts)}{lost})" if parts else "0"
+
+
+def slots(now: Snapshot) -> str:
+    return f"{now.slots_busy} of {now.slots} busy, {now.busy_share:.0%} overall"
+
+
+def workers(now: Snapshot) -> str:
+    reasons = f" ({', '.join(now.pending_reasons)})" if now.pending_reasons else ""
+    return f"{now.workers_running} running, {now.workers_pending} pending{reasons}"
+
+
+def incumbent(now: Snapshot) -> str:
+    if now.score is None:
+        return "no score yet"
+    return f"{now.objective} {now.score:.6g} on {count(now.n_runs, 'run')}"
+
+
+def against_default(now: Snapshot) -> str:
+    ours, theirs = now.matched_score, now.default_score
+    if ours is None or theirs is None:
+        return "no score on the same runs"
+    ratio = ""
+    if now.objective.endswith("runtime") and ours > 0 and theirs > 0 and ours != theirs:
+        ratio = f" ({theirs / ours:.2f}x faster)" if ours < theirs else f" ({ours / theirs:.2f}x slower)"
+    return f"{theirs:.6g} against the incumbent's {ours:.6g}{ratio} on the same {count(now.matched_runs, 'run')}"
+
+
+def rows(now: Snapshot) -> list[tuple[str, str]]:
+    parts = (budget, workers, slots, runs, incumbent, against_default)
+    return list(
+        zip(("Budget", "Workers", "Slots", "Runs", "Incumbent", "Default"), (p(now) for p in parts), strict=True)
+    )
+
+
+def line(now: Snapshot) -> str:
+    if not now.workers_running:
+        return f"waiting for workers: {workers(now)}"
+    return (
+        f"{now.budget_spent:.0%} of budget | slots {now.slots_busy}/{now.slots} | {count(now.runs, 'run')} | "
+        f"incumbent: {incumbent(now)} | default: {against_default(now)}"
+    )

@@ -1,0 +1,45 @@
+"""The failures that users see as a message and an exit status, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class TuningError(RuntimeError):
+    """Tuning cannot go on."""
+
+    exit_status = 1
+
+
+class InputError(TuningError, ValueError):
+    """Something that the user wrote is wrong. `place` is `file:line` where there is one."""
+
+    exit_status = 2
+
+    def __init__(self, place: object, problem: str) -> None:
+        super().__init__(place, problem)
+
+    def __str__(self) -> str:
+        return "{}: {}".format(*self.args)
+
+
+class Interrupted(TuningError):
+    """A signal stopped the run, which can be resumed."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+        self.exit_status = 128 + signal
+
+
+class Superseded(TuningError):
+    """Another driver owns the run directory now, and its workers."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The remedy for a word that is not among `known`."""
+    from difflib import get_close_matches
+
+    spellings = {option.lower(): option for option in known}
+    if close := get_close_matches(word.lower()[:100], spellings, n=1):
+        return f"Did you mean '{spellings[close[0]]}'?"
+    options = list(spellings.values())
+    return f"Use one of: {', '.join(options[:60])}{', ...' if options[60:] else '.'}"

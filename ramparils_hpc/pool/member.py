@@ -1,0 +1,51 @@
+"""The driver's view of one worker."""
+
+from dataclasses import dataclass, field
+
+from ..backends.base import Link
+from ..mailbox import Message
+from ..records import RunKey
+from ..worker.node import Node
+
+PENDING, UP, CLOSING = "pending", "up", "closing"
+
+
+@dataclass(slots=True)
+class Flight:
+    """A run that a worker has been given and has not answered for."""
+
+    member: "Member"
+    purpose: str
+    since: float
+    alone: bool = False
+    recalled: bool = False
+
+
+@dataclass(eq=False)
+class Member:
+    link: Link
+    heard: float
+    state: str = PENDING
+    node: Node | None = None
+    inherited: bool = False
+    dismissed: bool = False
+    productive: bool = False
+    runs: dict[RunKey, Flight] = field(default_factory=dict)  # in the order given, without cancelled ones
+    outbox: list[Message] = field(default_factory=list)
+    active: dict[str, str] = field(default_factory=dict)  # the parameters last sent
+    used: float = 0.0
+    told: float = 0.0
+    next_read: float = 0.0
+    reserved: bool = False  # for a run that must be alone
+
+    @property
+    def slots(self) -> int:
+        return self.node.slots if self.node else 0
+
+    def give(self, key: RunKey, active: dict[str, str], cap: float | None, flight: Flight) -> None:
+        changes: dict[str, str | None] = {}
+        if active is not self.active:
+            changes = dict.fromkeys(self.active.keys() - active.keys()) | dict(active.items() - self.active.items())
+        self.outbox.append(["run", key, cap, flight.purpose, flight.alone, changes])
+        self.runs[key], self.active = flight, active
+        self.reserved |= flight.alone

@@ -1,0 +1,198 @@
+"""Hands runs to workers, late and with a small prefetch, and takes back what they report."""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+
+from ..backends.base import Backend
+from ..mailbox import BEAT, Message
+from ..records import CRASHED, Run, RunKey
+from ..search.want import Request
+from ..worker.node import Node
+from ..worker.protocol import Target
+from .member import CLOSING, PENDING, UP, Flight, Member
+from .roster import Roster
+
+FASTEST_POLL, SLOWEST_POLL = 0.02, 1.5
+POLLS_PER_RUN, POLLS_PER_SECOND = 40, 500
+LOCAL_LATENCY, LOCAL_WAIT = 0.01, 0.25
+# A run whose workers keep dying is tried alone, so that only the guilty one is blamed in the end.
+STRIKES_TO_ISOLATE, STRIKES_TO_BLAME = 2, 5
+
+
+class Pool:
+    def __init__(
+        self, backend: Backend, target: Target, cutoff: float, idle_exit: float, say: Callable[[str], None]
+    ) -> None:
+        self.backend = backend
+        self._token = secrets.token_hex(8)
+        self.roster = Roster(backend, ["driver", self._token, target, backend.orphan_exit], idle_exit, say, self._lose)
+        self.flights: dict[RunKey, Flight] = {}
+        self.results: list[tuple[Run, str]] = []
+        self.bounds: list[tuple[RunKey, float]] = []
+        self.prefetching = True
+        self.lost = 0
+        self._typical = cutoff / 10
+        self._seen = 0
+        self._strikes: Counter[RunKey] = Counter()
+
+    @property
+    def interval(self) -> float:
+        """Between two looks at a mailbox. Long runs and many workers both spare the file server."""
+        wanted = max(self._typical / POLLS_PER_RUN, len(self.roster.members) / POLLS_PER_SECOND, FASTEST_POLL)
+        return min(wanted, SLOWEST_POLL) if self.backend.polled else LOCAL_WAIT
+
+    def _depth(self, slots: int) -> int:
+        """A worker's slots, and enough queued runs to bridge the round trip of a result."""
+        latency = 2 * self.interval if self.backend.polled else LOCAL_LATENCY
+        return slots + self.prefetching * min(math.ceil(1.5 * slots * latency / self._typical), max(slots, 64))
+
+    @property
+    def slots(self) -> int:
+        return sum(member.slots for member in self.roster.up)
+
+    @property
+    def capacity(self) -> int:
+        return sum(self._depth(slots) * n for slots, n in Counter(m.slots for m in self.roster.up).items())
+
+    @property
+    def busy(self) -> int:
+        return sum(min(len(member.runs), member.slots) for member in self.roster.members.values())
+
+    def seconds_in_progress(self) -> float:
+        now = self.backend.now()
+        return sum(now - f.since for m in self.roster.members.values() for f in islice(m.runs.values(), m.slots))
+
+    def open(self, offsets: Mapping[str, int]) -> None:
+        """Collects what earlier workers finished, and gives the live ones a moment to say what they are running."""
+        self.roster.inherit(offsets)
+        self._wait_while(lambda m: m.node is not None and m.state != UP, 2 * SLOWEST_POLL + 2)
+
+    def close(self, *, dismiss: bool) -> None:
+        """Without `dismiss`, workers go on and wait for the next driver."""
+        try:
+            if dismiss:
+                for member in self.roster.members.values():
+                    self.roster.dismiss(member)
+                self._wait_while(lambda m: m.node is not None, 2 * self.interval + 2)
+        finally:
+            self.roster.close(cancel=dismiss)
+
+    def _wait_while(self, condition: Callable[[Member], bool], patience: float) -> None:
+        give_up = self.backend.now() + patience
+        while True:
+            self._flush()
+            self.poll()
+            if self.backend.now() > give_up or not any(map(condition, self.roster.members.values())):
+                return
+            self.backend.wait(min(self.interval, 0.1))
+
+    def poll(self) -> None:
+        """Adds to `results` and `bounds`."""
+        now = self.backend.now()
+        for member in list(self.roster.members.values()):
+            if now >= member.next_read:
+                self._read(member, now)
+        for member, fault in self.roster.ended():
+            self._read(member, now)
+            self.roster.retire(member, "it ended", fault, died=fault is not None)
+
+    def _read(self, member: Member, now: float) -> None:
+        for message, offset in member.link.receive():
+            member.heard = now
+            self._handle(member, message, offset)
+        if member.node is None and self.backend.polled:
+            member.next_read = now + min((now - member.heard) / 20, SLOWEST_POLL)
+
+    def _handle(self, member: Member, message: Message, offset: int) -> None:
+        kind, *body = message
+        if kind == "done":
+            run = Run._make((*body[0], 0.0, member.link.name, offset))
+            self.results.append((run, body[1]))
+            self._land(member, run.key)
+            self._strikes.pop(run.key, None)
+            self._seen += 1
+            self._typical += (max(run.wall_time, 1e-4) - self._typical) / min(self._seen + 1, 50)
+            self.roster.credit(member)
+        elif kind == "progress":
+            self.bounds.append((RunKey(*body[0]), body[1]))
+        elif kind == "returned":
+            self._land(member, RunKey(*body[0]))
+        elif kind == "hello":
+            self.roster.welcome(member, Node(*body[1]), ours=body[0] == self._token)
+            for key in (RunKey(*key) for key in body[2] if body[0] == self._token):
+                if key not in self.flights:
+                    self.flights[key] = member.runs[key] = Flight(member, "search", member.heard)
+        elif kind == "closing":
+            member.state = CLOSING
+        elif kind in ("bye", "died"):
+            self.roster.farewell(member, body[0], died=kind == "died")
+
+    def _land(self, member: Member, key: RunKey) -> None:
+        member.runs.pop(key, None)
+        flight = self.flights.get(key)
+        if flight and flight.member is member:
+            del self.flights[key]
+            member.reserved &= not flight.alone
+
+    def _lose(self, member: Member, died: bool) -> None:
+        """The worker's runs are simply wanted again."""
+        self.lost += min(len(member.runs), member.slots)
+        for key, flight in islice(member.runs.items(), member.slots * died):
+            self._strikes[key] += len(member.runs) == 1 or self._strikes[key] < STRIKES_TO_ISOLATE
+            if self._strikes[key] >= STRIKES_TO_BLAME:
+                run = Run(*key, "CRASHED", CRASHED, math.nan, False, math.nan, "", 0.0, 0.0, flight.purpose)
+                self.results.append((run, f"its worker died {self._strikes.pop(key)} times, perhaps out of memory"))
+        self.flights = {key: flight for key, flight in self.flights.items() if flight.member is not member}
+        member.runs.clear()
+        member.reserved = False
+
+    def cancel(self, keys: Iterable[RunKey]) -> None:
+        """A run stays in flight until its worker answers, so that it is never in two places."""
+        for key in keys:
+            member = self.flights[key].member
+            if member.runs.pop(key, None):
+                member.outbox.append(["cancel", key])
+
+    def assign(self, wanted: list[Request], spare: list[Request]) -> list[Request]:
+        """Returns the requests that found room. Workers fill in order, so that the last can be given back."""
+        now, up = self.backend.now(), self.roster.up
+        given: list[Request] = []
+        for requests, depth in ((wanted, int), (wanted, self._depth), (spare, int)):
+            waiting = (request for request in requests if request.key not in self.flights)
+            for member in up if requests else ():
+                room = depth(member.slots)
+                while len(member.runs) < room and not member.reserved and (request := next(waiting, None)):
+                    alone = self._strikes.get(request.key, 0) >= STRIKES_TO_ISOLATE
+                    flight = self.flights[request.key] = Flight(member, request.purpose, now, alone)
+                    member.give(request.key, request.config.active, request.cap, flight)
+                    given.append(request)
+        self._rebalance(up)
+        return given
+
+    def _rebalance(self, up: list[Member]) -> None:
+        """A prefetched run must not wait behind long ones while another worker has a free slot."""
+        free = sum(max(0, member.slots - len(member.runs)) for member in up if not member.reserved)
+        for member in up if free else ():
+            for key, flight in islice(member.runs.items(), member.slots, member.slots + free):
+                free -= 1
+                if not flight.recalled:
+                    flight.recalled = True
+                    member.outbox.append(["recall", key])
+
+    def send(self, *, starved: bool) -> None:
+        """`starved` means that more runs are wanted than there is room for."""
+        self.roster.maintain(starved=starved)
+        self._flush()
+
+    def _flush(self) -> None:
+        now, interval = self.backend.now(), self.interval
+        for member in self.roster.members.values():
+            if member.state != PENDING and now - member.told >= min(BEAT, self.backend.orphan_exit / 4):
+                member.outbox.append(["beat", interval])
+                member.told = now
+            if member.outbox:
+                messages, member.outbox = member.outbox, []
+                member.link.send(messages)

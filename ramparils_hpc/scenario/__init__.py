@@ -1,0 +1,1 @@
+"""What users write: the scenario, its instance lists and its starting configuration."""

@@ -1,0 +1,168 @@
+"""Every scenario key, declared once. The reference in the manual is generated from this."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from ..units import megabytes, seconds
+from ..worker.protocol import wall_limit
+
+YEAR = 365 * 86400
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _joined(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00\n\r]", text):
+        raise ValueError("the value has a line break. Keep it on one line")
+    return text
+
+
+def _aggregate(text: str) -> str:
+    name = re.sub(r"^mean(?=\d)", "par", text)
+    if not re.fullmatch(r"mean|median|par[1-9]\d{0,8}", name):
+        raise ValueError(f"'{text}' is unknown. Use mean, median, par10 or any other parK")
+    return "mean" if name == "par1" else name
+
+
+def _option(name: str) -> str:
+    name = name.lstrip("-").replace("_", "-")
+    if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
+        raise ValueError(f"'{name}' is no sbatch option. Use the long name, such as mail-type")
+    if name in ("array", "job-name", "output", "error", "ntasks", "nodes", "cpus-per-task", "time", "signal", "wrap"):
+        raise ValueError(f"ramparils-hpc sets --{name} itself. Remove it; see workers, slots, cpus_per_run and time")
+    return name
+
+
+Lower = BeforeValidator(_lower)
+Time = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1000 * YEAR)]
+Megabytes = Annotated[float, BeforeValidator(megabytes), Field(gt=0)]
+Line = Annotated[str, AfterValidator(_one_line)]
+Options = dict[Annotated[str, AfterValidator(_option)], bool | Line]
+
+
+def key(default: Any, description: str, *, mutable: bool = False, **limits: Any) -> Any:
+    """A `mutable` key may change when a run is resumed."""
+    return Field(default, description=description, json_schema_extra={"mutable": mutable}, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        defer_build=True,
+    )
+
+
+class Job(Section):
+    partition: Annotated[Line, BeforeValidator(_joined)] | None = key(None, "One partition, or several as `a,b`.")
+    account: Line | None = key(None, "The account to charge.")
+    qos: Line | None = key(None, "Quality of service.")
+    constraint: Line | None = key(None, "Node features. Name one CPU model, so that runtimes compare.")
+    mem_per_cpu: Megabytes | None = key(None, "Memory per CPU, such as `2G`.")
+    sbatch: Options = key({}, "Further sbatch options, by long name. `true` gives an option without a value.")
+
+
+class DriverJob(Job):
+    time: Time | None = key(None, "Time limit of the driver's job, which requeues itself. Default: that of a worker.")
+
+
+class Slurm(Job):
+    workers: int = key(1, "Array tasks.", ge=1, le=10_000)
+    slots: int = key(1, "Solver runs at once in each worker.", ge=1, le=4096)
+    cpus_per_run: int = key(1, "CPUs for each solver run.", ge=1, le=4096)
+    time: Time | None = key(
+        None,
+        "Time limit of one worker; those that end are replaced. Default: to fit the budget, up to 4h or 4 cutoffs.",
+    )
+    idle_exit: Time = key(60, "A worker that has had no run for this long is dismissed.")
+    orphan_exit: Time = key(600, "A worker waits this long for a driver that has gone silent.")
+    setup: Annotated[list[str], BeforeValidator(_listed)] = key([], "Shell lines to run first, such as `module load`.")
+    use_srun: bool = key(True, "Start each worker through srun.")
+    python: Line | None = key(None, "Shell text that starts Python on the nodes. Default: the driver's interpreter.")
+    driver: DriverJob = key({}, "`time` and any of the first six keys, for the job of `submit`.", validate_default=True)
+
+
+class Scenario(Section):
+    algo: str = key(..., "Shell text that starts the wrapper.", min_length=1)
+    paramfile: Line = key(..., "The parameter file.")
+    instance_file: Line | None = key(None, "The training instances, one per line.")
+    instances: list[Annotated[Line, Field(min_length=1)]] | None = key(None, "The training instances, as a list.")
+    test_instance_file: Line | None = key(None, "Held-out instances.", mutable=True)
+    initial_config: dict[str, str] | None = key(None, "Where the search starts. Missing values are the defaults.")
+    initial_config_file: Line | None = key(None, "The same, as a YAML file.")
+    execdir: Line | None = key(None, "Where wrappers run and relative paths start.", mutable=True)
+    out_dir: Line | None = key(None, "The run directory. Default: `runs/<scenario's name>`.", mutable=True)
+
+    cutoff_time: Time = key(..., "Time limit of one solver run.")
+    grace: Time | None = key(None, "Wall time past the cutoff until a run is killed. Default: 3 s + cutoff / 4.")
+    memory_limit: Megabytes | None = key(None, "A run whose processes hold more memory is killed and is unsolved.")
+    solved_statuses: Annotated[list[Line], BeforeValidator(_listed)] = key([], "Further status words that mean solved.")
+    run_obj: Annotated[Literal["runtime", "quality"], Lower] = key("runtime", "`runtime` or `quality`, minimised.")
+    overall_obj: Annotated[str, Lower, AfterValidator(_aggregate)] = key(
+        "mean", "`mean`, `median`, or `parK`, which charges a failure K cutoffs (`par10`, `mean10`)."
+    )
+    quality_floor: float | None = key(None, "The least possible quality. It allows capping under `quality`.")
+    deterministic: bool = key(True, "`false` compares configurations on matched (instance, seed) pairs.")
+    instance_shuffle: bool = key(False, "Shuffle the instances once, before the search.")
+    instance_shuffle_seed: int | None = key(None, "The seed of that shuffle. Default: `num_run`.")
+    num_run: int = key(0, "The seed of all randomness.")
+
+    tuner_timeout: Time | None = key(None, "Budget in wall time, not counted while no worker is up.", mutable=True)
+    cpu_budget: Time | None = key(None, "Budget in solver time, summed over all runs.", mutable=True)
+    max_runs: int | None = key(None, "Budget in solver runs, capped ones included.", mutable=True, ge=1)
+    confirm: float = key(0.15, "The most of the budget that the final race may use.", mutable=True, ge=0, lt=1)
+    cores: int = key(0, "Local runs at once. 0 means the CPUs that this process may use.", mutable=True, ge=0, le=4096)
+    slurm: Slurm | None = key(None, "Sends the runs to Slurm; see below.", mutable=True)
+
+    approach: Annotated[Literal["focused", "basic", "random", "paramils"], Lower] = key(
+        "focused", "`focused`, `basic`, `random` or `paramils`."
+    )
+    max_fidelity: int | None = key(
+        None, "The most runs of one configuration. Default: all instances.", ge=1, le=1_000_000
+    )
+    initial_fidelity: int = key(1, "Runs per configuration at the start of `focused`.", ge=1)
+    fidelity_step: int = key(1, "Runs added after each round that left the incumbent unchanged.", ge=1)
+    perturbation_strength: int = key(4, "Random moves from the home base to a round's start.", ge=0, le=10_000)
+    acceptance_tolerance: float = key(0, "Accept a worse local optimum this close to the incumbent, relatively.", ge=0)
+    restart_failures: int = key(0, "Restart after this many rejected local optima in a row. 0 means never.", ge=0)
+    restart_probability: float = key(0, "Chance of a restart after each round.", ge=0, le=1)
+    restart_target: Annotated[Literal["incumbent", "random"], Lower] = key(
+        "incumbent", "Restart near the `incumbent`, or at `random`."
+    )
+    restart_strength: int = key(0, "Random moves of such a restart. 0 means twice the perturbation.", ge=0, le=10_000)
+    random_probes: int = key(0, "Random configurations to try before the first descent.", ge=0)
+    pruning: bool = key(True, "Cap evaluations that cannot win.")
+    bound_multiplier: float = key(10, "Also cap at this multiple of the incumbent's score.", gt=0)
+    iterative_deepening: bool = key(False, "Search in phases of growing instance count, cutoff and time.")
+    lambda_n: float = key(0.5, "A phase's instances, as a share of the next phase's.", gt=0, le=1)
+    lambda_c: float = key(0.5, "Likewise for the cutoff.", gt=0, le=1)
+    lambda_t: float = key(0.5, "Likewise for the deadline.", gt=0, le=1)
+
+    cache_db: Line = key(":memory:", "Accepted for RamParILS's scenarios; results are kept per run.", mutable=True)
+    debug: bool = key(False, "Show the search's log on stderr.", mutable=True)
+    debug_wrapper: bool = key(False, "Log each wrapper call.", mutable=True)
+    debug_solver: bool = key(False, "Log each result.", mutable=True)
+    debug_log: Line | None = key(None, "A file that gets a copy of the log.", mutable=True)
+    error_log: Line | None = key(None, "A file that gets each crashed run's command and output.", mutable=True)
+
+    @property
+    def wall_limit(self) -> float:
+        return wall_limit(self.cutoff_time, self.grace)
+
+
+MUTABLE = frozenset(name for name, spec in Scenario.model_fields.items() if spec.json_schema_extra == {"mutable": True})

@@ -1,0 +1,91 @@
+"""Turns raw keys into a Scenario, or into a message that names the place and the remedy."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from ..errors import InputError, suggest
+from ..units import clock
+from .schema import DriverJob, Scenario, Section, Slurm
+from .source import Source
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+# Slurm counts a worker's time from before its set-up lines and Python have run.
+WORKER_START_TIME = 15.0
+_SECTIONS: dict[tuple[str | int, ...], type[Section]] = {
+    (): Scenario,
+    ("slurm",): Slurm,
+    ("slurm", "driver"): DriverJob,
+}
+_NULLS = (None, "", "~", "null", "Null", "NULL")
+_RETIRED = ("future_telling", "future_telling_checkpoint", "future_telling_cores", "future_telling_tolerance")
+
+
+def validate(source: Source) -> tuple[Scenario, list[str]]:
+    """The scenario, and remarks on it for the user."""
+    data = _without_nulls(source.data, ())
+    if source.data.get("slurm") == "":
+        data["slurm"] = {}
+    retired = [name for name in _RETIRED if data.pop(name, None) is not None]
+    try:
+        scenario = Scenario.model_validate(data)
+    except ValidationError as failure:
+        # A misspelt key also shows up as a missing one; the spelling is the cause.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(source.place(*error["loc"]), _explain(error)) from None
+    _check_together(scenario, source)
+    notes = [f"{source.place(name)}: future_telling is ignored; see `approach: racing`." for name in retired[:1]]
+    return scenario, notes
+
+
+def _without_nulls(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
+    known = _SECTIONS[path].model_fields
+    return {
+        name: _without_nulls(value, (*path, name)) if (*path, name) in _SECTIONS and isinstance(value, dict) else value
+        for name, value in data.items()
+        if value not in _NULLS or name not in known
+    }
+
+
+def _explain(error: "ErrorDetails") -> str:
+    path, kind, value = error["loc"], error["type"], error["input"]
+    name = ".".join(part for part in path if isinstance(part, str) and "[" not in part and part != "bool")
+    if kind == "extra_forbidden":
+        homes = [
+            ".".join(map(str, home)) or "the top level" for home, s in _SECTIONS.items() if path[-1] in s.model_fields
+        ]
+        remedy = f"It belongs under {homes[0]}." if homes else suggest(str(path[-1]), _SECTIONS[path[:-1]].model_fields)
+        return f"unknown key '{name}'. {remedy}"
+    if kind == "missing":
+        return f"the key '{name}' is missing. Add it. {Scenario.model_fields[name].description}"
+    if kind == "literal_error":
+        return f"{name}: '{value}' is unknown. " + suggest(str(value), re.findall("'(.*?)'", error["ctx"]["expected"]))
+    if kind == "value_error":
+        return f"{name}: {error['ctx']['error']}."
+    if kind in ("model_type", "dict_type"):
+        return f"{name} takes indented `key: value` lines, not '{value}'."
+    wanted = "be true or false" if kind.startswith("bool") else error["msg"].partition("should ")[2].partition(",")[0]
+    return f"{name} should {wanted}, not '{str(value)[:100]}'."
+
+
+def _check_together(scenario: Scenario, source: Source) -> None:
+    def refuse(problem: str, *path: str) -> InputError:
+        return InputError(source.place(*path), problem)
+
+    if (scenario.instance_file is None) == (scenario.instances is None):
+        raise refuse("give the training instances by exactly one of instance_file and instances.", "instances")
+    if scenario.initial_config is not None and scenario.initial_config_file:
+        raise refuse("give only one of initial_config and initial_config_file.", "initial_config_file")
+    if not (scenario.tuner_timeout or scenario.cpu_budget or scenario.max_runs):
+        raise refuse("there is no budget. Add tuner_timeout, cpu_budget or max_runs.")
+    if scenario.run_obj == "quality" and scenario.overall_obj.startswith("par"):
+        raise refuse("a timeout penalty applies to runtimes only. With quality, use mean or median.", "overall_obj")
+    needed = scenario.wall_limit + WORKER_START_TIME
+    if scenario.slurm and scenario.slurm.time and scenario.slurm.time < needed:
+        problem = f"a worker's time of {clock(scenario.slurm.time)} is too short to start and finish one run."
+        raise refuse(
+            f"{problem} Raise it to {clock(needed + 0.5)} or more; a plain number is seconds.", "slurm", "time"
+        )

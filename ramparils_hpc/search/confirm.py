@@ -1,0 +1,84 @@
+"""The final race. An incumbent may owe its place to a few lucky runs, so the finalists meet on many."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..space.model import Config
+from .budget import Amount
+from .context import Search
+from .table import BETTER
+from .want import Need, Request, Step, Want, covers, request
+
+RECENT = 4
+MARGIN = 1.3
+
+
+class Finalist(NamedTuple):
+    config: Config
+    lost_on: int  # the runs on which it lost its place; fewer than these cannot give it back
+
+
+def finalists(search: Search) -> list[Finalist]:
+    """The incumbent, those just before it, the one that was crowned on the most runs, and the start."""
+    reigns, incumbent = search.reigns, search.state.incumbent
+    field = {incumbent: 0}
+    proven = max(range(len(reigns)), key=lambda index: (reigns[index].n_runs, index), default=0)
+    for index in reversed(range(len(reigns) - 1)):
+        if len(field) < RECENT or index in (proven, 0):
+            field.setdefault(reigns[index].config, reigns[index + 1].n_runs)
+    field.setdefault(search.start, 0)
+    return [Finalist(*entry) for entry in field.items() if not search.answers.refuted(entry[0].id)]
+
+
+def cost(search: Search, field: list[Finalist]) -> Amount:
+    """What it would take to give all finalists all runs."""
+    n, runs, seconds = len(search.table.tasks), 0, 0.0
+    usual = search.wall_time / search.finished if search.finished else search.scenario.cutoff_time
+    for config, _ in field:
+        # A short cutoff hides both how long runs take and which of them will have to be redone.
+        record = search.table[config.id]
+        missing = n - len(record) * (search.table.cutoff == search.scenario.cutoff_time)
+        runs += missing
+        seconds += missing * max(usual, record.wall_time / max(1, len(record))) * MARGIN
+    seconds *= search.scenario.cutoff_time / search.table.cutoff
+    in_progress = search.width - 1  # these are cancelled first, and count as runs
+    return Amount(seconds / search.slots + (search.longest_run + 0.5) * bool(runs), seconds, runs + in_progress)
+
+
+def race(search: Search, field: list[Finalist]) -> Step[None]:
+    table, n = search.table, len(search.table.tasks)
+    while needs := {
+        config.id: Need(config, n)
+        for config, _ in field
+        if table.finished(config.id) < n and not search.answers.refuted(config.id)
+    }:
+        lists = [_paced(search, need.config) for need in needs.values()]
+        yield Want((run for _, run in heapq.merge(*lists, key=lambda entry: entry[0])), covers(table, needs))
+
+
+def _paced(search: Search, config: Config) -> Iterator[tuple[float, Request]]:
+    """A slow finalist is given fewer runs at first, since it has provably lost long before it has done as many."""
+    table, record = search.table, search.table[config.id]
+    timed = not table.objective.quality
+    pace = 1.0
+    if timed and not table.objective.median:
+        seen = len(record) + len(record.bounds)
+        pace = math.sqrt((record.wall_time + sum(record.bounds.values())) / seen) if seen else 0.0
+    for index in table.missing(config.id, len(table.tasks)):
+        yield (index + 1) * pace, request(table, config, index, table.cutoff if timed else None, "confirm")
+
+
+def winner(search: Search, field: list[Finalist]) -> Config:
+    """Each pair is judged on the longest prefix that settles it. The first runs to finish are the fast ones."""
+    table = search.table
+    sound = [finalist for finalist in field if not search.answers.refuted(finalist.config.id)]
+    best = sound[0].config
+    for rival, lost_on in sound[1:]:
+        shared, longest = sorted((table.finished(rival.id), table.finished(best.id)))
+        for n in range(longest, max(shared, lost_on, 1) - 1, -1):
+            if (order := table.compare(rival.id, best.id, n)) is not None:
+                best = rival if order == BETTER else best
+                break
+    return best

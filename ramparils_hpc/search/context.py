@@ -1,0 +1,103 @@
+"""What all approaches share: the results so far, the committed state, and the way to ask for more."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+from ..records import CAPPED, CRASHED, SOLVED, Run, Task
+from ..scenario.schema import Scenario
+from ..space.model import Config, Space
+from .answers import Answers
+from .budget import Budget
+from .deepening import schedule
+from .objective import Objective
+from .state import Event, Reign, Score, State
+from .table import Table
+from .want import Need, Want, covers, requests
+
+TRAINING = ("search", "confirm")
+
+
+class Search:
+    def __init__(
+        self, scenario: Scenario, space: Space, start: Config, tasks: list[Task], state: State | None = None
+    ) -> None:
+        self.scenario, self.space, self.start = scenario, space, start
+        self.state = state or State(start, start, start)
+        self.reigns: list[Reign] = []
+        self.budget = Budget(scenario)
+        self.phases = schedule(scenario, len(tasks))
+        self.phase = self.phases[self.state.phase]
+        self.table = Table(tasks, Objective.of(scenario), self.phase.cutoff)
+        self.answers = Answers(start.id)
+        self.outbox: list[State | Reign | Event] = []
+        self.evals, self.capped = self.state.evals, self.state.capped
+        self.finished = self.crashed = self.valid = 0
+        self.wall_time = self.longest_run = 0.0
+        self.slots = self.width = 1  # set by the driver: the runs that can go at once, and that it can take now
+        self.spare: Callable[[], Iterable[Need]] = tuple
+        self._carried: list[Run] = []
+
+    def observe(self, run: Run) -> None:
+        if run.purpose not in TRAINING:
+            return
+        self.table.add(run)
+        if self.table.cutoff < self.scenario.cutoff_time:
+            self._carried.append(run)
+        if run.outcome != CAPPED:
+            self.finished += 1
+            self.crashed += run.outcome == CRASHED
+            self.wall_time += run.wall_time
+            self.longest_run = max(self.longest_run, run.wall_time)
+            if run.outcome == SOLVED:
+                self.valid += 1
+                self.answers.add(run)
+            elif self.table.objective.quality:
+                self.valid += not math.isnan(self.table.objective.cost(run, run.cutoff) or 0.0)
+
+    def enter_phase(self, number: int) -> None:
+        """Results carry over as far as the new cutoff allows."""
+        self.phase = self.phases[number]
+        if self.phase.cutoff != self.table.cutoff:
+            self.table = Table(self.table.tasks, self.table.objective, self.phase.cutoff)
+            for run in self._carried:
+                self.table.add(run)
+        if self.phase.cutoff == self.scenario.cutoff_time:
+            self._carried.clear()
+
+    def rng(self, *purpose: object) -> Random:
+        """Each draw depends on its purpose alone, so no generator has to be saved."""
+        return Random("/".join(map(str, (self.scenario.num_run, self.state.phase, *purpose))))
+
+    def commit(self, **changes: Any) -> None:
+        self.state = replace(self.state, step=self.state.step + 1, evals=self.evals, capped=self.capped, **changes)
+        self.outbox.append(self.state)
+
+    def note(self, kind: str, **facts: Any) -> None:
+        self.outbox.append(Event(kind, facts))
+
+    def crown(self, config: Config, n: int) -> None:
+        """Makes the configuration the incumbent, on the evidence of its first n runs."""
+        reign = Reign(config, self.table.score(config.id, n), n)
+        self.reigns.append(reign)
+        self.outbox.append(reign)
+        if config != self.state.incumbent:
+            self.commit(incumbent=config, improved=True)
+
+    def score(self, config: Config, n: int) -> Score:
+        missing = self.table.count_missing(config.id, n)
+        return Score((self.table.bound if missing else self.table.score)(config.id, n), n - missing, n)
+
+    def want(self, needs: Iterable[Need]) -> Want:
+        merged: dict[str, Need] = {}
+        for need in needs:
+            if need.config.id not in merged or need[1:] > merged[need.config.id][1:]:
+                merged[need.config.id] = need
+        table, pruning = self.table, self.scenario.pruning
+        return Want(
+            requests(table, merged.values(), "search", pruning=pruning),
+            covers(table, merged),
+            requests(table, self.spare(), "search", pruning=pruning),
+        )

@@ -1,0 +1,34 @@
+"""The phases of iterative deepening. Without it there is one."""
+
+import math
+from typing import NamedTuple
+
+from ..scenario.schema import Scenario
+
+MAX_PHASES = 200
+
+
+class Phase(NamedTuple):
+    n: int
+    cutoff: float
+    deadline: float  # as a share of the budget, from the start of the first phase
+
+
+def schedule(scenario: Scenario, n: int) -> list[Phase]:
+    full, steps = scenario.cutoff_time, 0
+    if scenario.iterative_deepening:
+        size, factor = (n, scenario.lambda_n) if scenario.lambda_n < 1 else (full, scenario.lambda_c)
+        steps = max(0, _ceil(math.log(size) / math.log(1 / factor))) if factor < 1 else 0
+    return [
+        Phase(
+            max(1, _ceil(n * scenario.lambda_n**k)),
+            min(full, float(max(1, _ceil(full * scenario.lambda_c**k)))),
+            scenario.lambda_t**k,
+        )
+        for k in range(min(steps, MAX_PHASES - 1), -1, -1)
+    ]
+
+
+def _ceil(number: float) -> int:
+    """Rounding must not turn log(8) / log(2) into 4."""
+    return math.ceil(round(number, 9))

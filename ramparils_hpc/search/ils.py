@@ -1,0 +1,146 @@
+"""Iterated local search. The approaches differ only in their judge, and in where a round starts."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from ..space.model import Config
+from . import moves
+from .context import Search
+from .dominance import DominanceJudge
+from .judge import Judge
+from .lookahead import Lookahead
+from .want import Step, Want
+
+# After this many rounds that needed no run, the search looks for configurations that it has not reached.
+IDLE_ROUNDS, SWEEP = 20, 200
+
+
+class Ils:
+    def __init__(self, search: Search) -> None:
+        self.search, scenario = search, search.scenario
+        if not search.state.fidelity:
+            first = {"focused": scenario.initial_fidelity, "paramils": 1}.get(scenario.approach, search.phase.n)
+            search.commit(fidelity=min(first, search.phase.n))
+        self.judge = DominanceJudge(search) if scenario.approach == "paramils" else Judge(search)
+        self.lookahead = Lookahead(self.judge)
+        search.spare = self.lookahead.needs
+        self._unswept = iter(search.space)
+        self._idle = 0
+
+    def run(self) -> Step[None]:
+        """Returns only when the space is used up."""
+        search, judge = self.search, self.judge
+        yield from self.remeasure()
+        yield from self.probe()
+        while True:
+            yield from self.descend()
+            before = search.state
+            gated = not before.moved and judge.is_capped(before.current)
+            accepted = not gated and (yield from self.accept(before.current))
+            home, failures = (before.current, 0) if accepted else (before.home, before.failures + 1)
+            if accepted:
+                search.note("home", old=before.home, new=home, score=search.score(home, judge.level(home)))
+            if reason := moves.restart_reason(search, failures):
+                home, failures = (yield from self.restart(reason, failures)), 0
+            search.commit(
+                home=home,
+                current=moves.round_start(search, home, before.round + 1),
+                fidelity=moves.next_fidelity(search),
+                round=before.round + 1,
+                failures=failures,
+                gated=before.gated + gated,
+                moved=False,
+                improved=False,
+            )
+            yield from self.remeasure(grown=search.state.fidelity > before.fidelity)
+            if (yield from self.used_up()):
+                return
+
+    def descend(self) -> Step[None]:
+        search = self.search
+        self.lookahead.descending = True
+        while (yield from self.move(moves.neighbours(search, search.state.current, search.state.round))):
+            pass
+        current = search.state.current
+        yield from self.judge.challenge_incumbent(current)
+        search.note("optimum", score=search.score(current, self.judge.level(current)))
+
+    def move(self, rivals: Iterable[Config]) -> Step[bool]:
+        """Moves to the first rival that proves better. If it beats the incumbent too, it replaces it at once."""
+        search, old = self.search, self.search.state.current
+        winner = yield from self.judge.first_better(rivals, old)
+        if winner is None:
+            return False
+        search.commit(current=winner, moved=True)
+        search.note("move", old=old, new=winner, score=search.score(winner, self.judge.level(winner)))
+        self.judge.notice(winner)
+        yield from self.judge.reward(winner)
+        yield from self.judge.challenge_incumbent(winner)
+        return True
+
+    def probe(self) -> Step[None]:
+        search = self.search
+        if search.state.probed or not search.scenario.random_probes:
+            return
+        rng = search.rng("probes")
+        probes = (search.space.random(rng, search.start) for _ in range(search.scenario.random_probes))
+        while batch := list(islice(probes, 10_000)):
+            while (yield from self.move(probe for probe in batch if probe != search.state.current)):
+                pass
+        search.commit(probed=True)
+
+    def accept(self, optimum: Config) -> Step[bool]:
+        """Ties go to the challenger, so that the home base can cross a plateau."""
+        search, table, tolerance = self.search, self.search.table, self.search.scenario.acceptance_tolerance
+        if search.scenario.approach == "random" or (
+            yield from self.judge.better(optimum, search.state.home, ties=True)
+        ):
+            return True
+        n, best = self.judge.level(optimum), search.state.incumbent.id
+        if not tolerance or min(table.finished(optimum.id), table.finished(best)) < n:
+            return False
+        score = table.score(best, n)
+        sound = table[optimum.id].crashes(n) <= table[best].crashes(n) and not search.answers.refuted(optimum.id)
+        return sound and table.score(optimum.id, n) <= score + tolerance * abs(score)
+
+    def restart(self, reason: str, failures: int) -> Step[Config]:
+        search, home = self.search, moves.restart_point(self.search)
+        yield from self.judge.challenge_incumbent(home)
+        search.note(
+            "restart",
+            reason=reason,
+            target=search.scenario.restart_target,
+            strength=moves.restart_strength(search),
+            score=search.score(home, self.judge.level(home)),
+            failures=failures,
+        )
+        return home
+
+    def remeasure(self, *, grown: bool = False) -> Step[None]:
+        """Scores of different fidelities do not compare, so what outlives a round is measured on the current one."""
+        search, judge, state = self.search, self.judge, self.search.state
+        self.lookahead.descending = False
+        yield from judge.measure(state.incumbent, state.home)
+        if not search.reigns:
+            search.crown(state.incumbent, judge.level(state.incumbent))
+        if grown:
+            scores = [search.score(config, state.fidelity) for config in (state.incumbent, state.home)]
+            search.note("fidelity", n=state.fidelity, of=search.phase.n, incumbent=scores[0], home=scores[1])
+        judge.notice(state.home)
+
+    def used_up(self) -> Step[bool]:
+        """Whether every configuration has lost to the incumbent on all runs."""
+        search, judge = self.search, self.judge
+        idle, judge.waited = not judge.waited, False
+        self._idle = self._idle + 1 if idle and judge.level(search.state.incumbent) == search.phase.n else 0
+        if idle:
+            yield Want()
+        if self._idle < IDLE_ROUNDS:
+            return False
+        batch = list(islice(self._unswept, SWEEP))
+        rivals = [config for config in batch if not search.space.forbids(config)]
+        thorough = Judge(search, search.phase.n)
+        while winner := (yield from thorough.first_better(rivals, search.state.incumbent)):
+            search.crown(winner, search.phase.n)
+            search.commit(home=winner, current=winner)
+        return len(batch) < SWEEP

@@ -1,0 +1,124 @@
+"""A whole tuning run: its phases, the final race, and the checks that can cut in at any step."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from . import confirm
+from .context import Search
+from .ils import Ils
+from .state import BROKEN, CONFIRM, DONE, SEARCH
+from .want import Step, Want, request
+
+SCREEN_INSTANCES, SCREEN_RANDOM, SCREEN_NEIGHBOURS = 5, 20, 40
+
+
+def is_finished(search: Search) -> bool:
+    return search.state.stage == DONE and (search.state.budget == search.budget.label or search.budget.over)
+
+
+def tuning(search: Search) -> Step[None]:
+    if search.state.budget != search.budget.label:
+        restart = {"home": search.state.incumbent, "current": search.state.incumbent}
+        search.commit(stage=SEARCH, budget=search.budget.label, **(restart if search.state.stage == DONE else {}))
+    if search.state.stage == SEARCH:
+        yield from _phases(search)
+    if _only_crashes(search):
+        search.commit(stage=BROKEN)
+        return
+    search.spare = tuple
+    field = confirm.finalists(search)
+    if search.scenario.confirm:
+        last = len(search.phases) - 1
+        search.enter_phase(last)
+        search.commit(stage=CONFIRM, phase=last, fidelity=search.state.fidelity * (search.state.phase == last))
+        search.note("confirm", finalists=len(field))
+        yield from _until(lambda: search.budget.over, confirm.race(search, field))
+    best = confirm.winner(search, field) if search.scenario.confirm else field[0].config
+    if not search.reigns and best != search.start:
+        search.crown(search.start, search.table.finished(search.start.id))
+    search.crown(best, search.table.finished(best.id))
+    search.commit(stage=DONE)
+    search.note("summary", state=search.state, incumbents=len({reign.config for reign in search.reigns}) - 1)
+
+
+def _phases(search: Search) -> Step[None]:
+    closing = _Closing(search)
+    while True:
+        state, phase, final = search.state, search.phase, search.state.phase == len(search.phases) - 1
+        if search.scenario.iterative_deepening:
+            search.note("phase", number=state.phase + 1, of=len(search.phases), phase=phase, limit=search.budget.limit)
+        exhausted = yield from _until(
+            lambda: closing() or search.budget.spent >= search.phase.deadline, _guarded(search)
+        )
+        if final or closing() or _only_crashes(search):
+            search.commit(exhausted=exhausted and final)
+            return
+        best = search.state.incumbent
+        search.enter_phase(state.phase + 1)
+        search.commit(phase=state.phase + 1, fidelity=0, home=best, current=best, failures=0, moved=False)
+
+
+class _Closing:
+    """Whether the budget that is left belongs to the final race."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._reigns = -1
+        self._field: list[confirm.Finalist] = []
+
+    def __call__(self) -> bool:
+        search, share = self._search, self._search.scenario.confirm
+        if search.budget.spent < 1 - share:
+            return False
+        if self._reigns != len(search.reigns):
+            self._reigns, self._field = len(search.reigns), confirm.finalists(search)
+        return search.budget.leaves_only(confirm.cost(search, self._field), share)
+
+
+def _guarded(search: Search) -> Step[None]:
+    """The approach, entered again whenever the ground has moved under it."""
+    while True:
+        if _only_crashes(search):
+            yield from _until(lambda: not _only_crashes(search), _screen(search))
+            if _only_crashes(search):
+                return
+        if search.answers.refuted(search.state.incumbent.id):
+            search.note("refuted", config=search.state.incumbent)
+            sound = next((r.config for r in reversed(search.reigns) if not search.answers.refuted(r.config.id)), None)
+            best = sound or search.start
+            search.crown(best, search.table.finished(best.id))
+            search.commit(home=best, current=best)
+
+        def shaken() -> bool:
+            return _only_crashes(search) or search.answers.refuted(search.state.incumbent.id)
+
+        if (yield from _until(shaken, Ils(search).run())):
+            return
+
+
+def _only_crashes(search: Search) -> bool:
+    return 0 < search.crashed == search.finished
+
+
+def _screen(search: Search) -> Step[None]:
+    """Tells a broken wrapper from a bad start, by trying other instances and other configurations."""
+    table, space, start, rng = search.table, search.space, search.start, search.rng("screen")
+    spread = range(0, len(table.tasks), max(1, len(table.tasks) // SCREEN_INSTANCES))
+    others = [space.random(rng, start) for _ in range(SCREEN_RANDOM)]
+    others += islice(space.neighbours(start, rng), SCREEN_NEIGHBOURS)
+    trials = [(start, index) for index in spread] + [(c, spread[k % len(spread)]) for k, c in enumerate(others)]
+    while runs := [
+        request(table, config, index, None, "search")
+        for config, index in dict.fromkeys(trials)
+        if table[config.id].cost(index) is None
+    ]:
+        yield Want(runs, lambda _: True)
+
+
+def _until(stop: Callable[[], bool], step: Step[None]) -> Step[bool]:
+    """Whether the step came to its own end. It sees the latest results before it is stopped."""
+    for want in step:
+        if stop():
+            return False
+        yield want
+    return True

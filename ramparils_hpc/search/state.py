@@ -1,0 +1,55 @@
+"""What the search needs in order to go on, and what it tells of its course."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..space.model import Config
+
+SEARCH, CONFIRM, DONE, BROKEN = "search", "confirm", "done", "broken"
+
+
+@dataclass(frozen=True)
+class State:
+    """A row of state.csv. The search can be entered from the top with any of them."""
+
+    incumbent: Config
+    home: Config
+    current: Config
+    step: int = 0
+    stage: str = SEARCH
+    budget: str = ""  # the limits under which the stage began; others reopen the search
+    exhausted: bool = False
+    phase: int = 0
+    round: int = 0
+    fidelity: int = 0  # 0 until the phase has begun
+    probed: bool = False
+    moved: bool = False  # in this round
+    improved: bool = False  # the incumbent, in this round
+    failures: int = 0
+    gated: int = 0
+    evals: int = 0
+    capped: int = 0
+
+
+class Reign(NamedTuple):
+    """A configuration became the incumbent, with this score on this many runs."""
+
+    config: Config
+    score: float
+    n_runs: int
+
+
+class Score(NamedTuple):
+    """A lower bound unless all n runs have finished."""
+
+    value: float
+    finished: int
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.6f}" if self.finished == self.n else f">{self.value:.6f} ({self.finished}/{self.n})"
+
+
+class Event(NamedTuple):
+    kind: str
+    facts: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Parameters, conditions, forbidden clauses and neighbours, and the files that declare them."""

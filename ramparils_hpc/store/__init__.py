@@ -1,0 +1,1 @@
+"""The run directory: append-only CSVs, frozen inputs and the lock."""

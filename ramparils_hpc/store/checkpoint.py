@@ -1,0 +1,135 @@
+"""The CSVs from which a run resumes."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+from sys import intern
+from typing import Any
+
+from ..errors import InputError
+from ..records import Incumbent, Run
+from ..search.state import State
+from ..space.model import Config, Space
+from .csvlog import CsvLog, last_row
+
+RUNS, CONFIGS, TRAJECTORY, STATE, INSTANCES = "runs.csv", "configs.csv", "trajectory.csv", "state.csv", "instances.csv"
+FILES = (STATE, TRAJECTORY, RUNS, CONFIGS, INSTANCES)
+INSTANCE_COLUMNS = ["instance", "digest"]
+_STATE_FIELDS = sorted(fields(State), key=lambda field: field.type is Config)
+
+
+def _parse_run(cells: list[str]) -> Run:
+    config, instance, seed, cutoff, status, outcome, runtime, censored, quality, runhash, wall, cpu, *rest = cells
+    purpose, host, job, elapsed, worker, offset = rest
+    return Run(
+        intern(config),
+        intern(instance),
+        int(seed),
+        float(cutoff),
+        status,
+        outcome,
+        float(runtime) if runtime else math.nan,
+        censored == "True",
+        float(quality) if quality else math.nan,
+        runhash,
+        float(wall),
+        float(cpu),
+        purpose,
+        host,
+        job,
+        float(elapsed),
+        worker,
+        int(offset),
+    )
+
+
+def parse_incumbent(cells: list[str]) -> Incumbent:
+    return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]))
+
+
+class Checkpoint:
+    """Runs are written as they come. Steps of the search wait for `sync`, after the results that they rely on."""
+
+    def __init__(self, folder: Path, space: Space, *, fence: bool = False) -> None:
+        self._space = space
+        headers = {
+            STATE: ["elapsed", *(field.name for field in _STATE_FIELDS)],
+            TRAJECTORY: list(Incumbent._fields),
+            RUNS: list(Run._fields),
+            CONFIGS: ["config_id", *space.parameters],
+            INSTANCES: INSTANCE_COLUMNS,
+        }
+        self._logs = {name: CsvLog(folder / name, headers[name], fence=fence) for name in FILES}
+        self._known = set(self._logs[CONFIGS].read(lambda cells: intern(cells[0])))
+        self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
+        self.digests = dict(self._logs[INSTANCES].read(lambda cells: (cells[0], cells[1])))
+
+    def runs(self) -> Iterator[Run]:
+        return self._logs[RUNS].read(_parse_run)
+
+    def trajectory(self) -> list[Incumbent]:
+        return list(self._logs[TRAJECTORY].read(parse_incumbent))
+
+    def configs(self, wanted: set[str]) -> dict[str, Config]:
+        names = list(self._space.parameters)
+        return {
+            cells[0]: self._space.config({name: intern(v) for name, v in zip(names, cells[1:], strict=True) if v})
+            for cells in self._logs[CONFIGS].read(lambda cells: cells)
+            if cells[0] in wanted
+        }
+
+    def last_state(self) -> tuple[float, State | None]:
+        """The clock at the last step, and that step."""
+        path = self._logs[STATE].path
+        if not (row := last_row(path)):
+            return 0.0, None
+        readers: dict[Any, Any] = {Config: lambda cell: self._space.config(json.loads(cell)), bool: "True".__eq__}
+        try:
+            values = {field.name: readers.get(field.type, field.type)(row[field.name]) for field in _STATE_FIELDS}
+            return float(row["elapsed"]), State(**values)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(path, "the last row is damaged. Delete that line.") from None
+
+    def add_configs(self, configs: list[Config]) -> None:
+        new = {config.id: config for config in configs if config.id not in self._known}
+        self._logs[CONFIGS].append(
+            [id_, *map(config.active.get, self._space.parameters)] for id_, config in new.items()
+        )
+        self._known.update(new)
+
+    def add_digests(self, digests: dict[str, str]) -> None:
+        self._logs[INSTANCES].append(digests.items())
+        self.digests |= digests
+
+    def add_runs(self, runs: list[Run]) -> None:
+        self._logs[RUNS].append(runs)
+
+    def add_incumbent(self, incumbent: Incumbent) -> None:
+        self._waiting[TRAJECTORY].append(incumbent)
+
+    def add_state(self, elapsed: float, state: State) -> None:
+        """A configuration is stored as its changes from the default, inactive ones included."""
+        default = self._space.default.values.items()
+        cells = (getattr(state, field.name) for field in _STATE_FIELDS)
+        self._waiting[STATE].append(
+            [elapsed]
+            + [json.dumps(dict(sorted(c.values.items() - default))) if isinstance(c, Config) else c for c in cells]
+        )
+
+    def sync_configs(self) -> None:
+        self._logs[CONFIGS].sync()
+
+    def sync(self) -> None:
+        for name in reversed(FILES):
+            self._logs[name].append(self._waiting.get(name, ()))
+            self._waiting.get(name, []).clear()
+            self._logs[name].sync()
+
+    def is_current(self) -> bool:
+        return self._logs[STATE].is_current()
+
+    def close(self) -> None:
+        for log in self._logs.values():
+            log.close()

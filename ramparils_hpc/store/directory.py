@@ -1,0 +1,184 @@
+"""The inputs that are frozen in a run directory, and the changes to them that a run survives."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import InputError
+from ..scenario.problem import Problem, find_execdir, read_test_instances
+from ..scenario.programs import instance_digest, wrapper_digests
+from ..scenario.schema import MUTABLE, Scenario
+from ..scenario.source import Source
+from ..scenario.validate import validate
+from ..space.parse import parse_space
+from . import checkpoint, lock
+from .csvlog import read_rows
+from .files import write_text
+
+FORMAT_VERSION = 1
+MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances.json"
+STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run.log", "control", "workers"
+_OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
+# These keys only say where to find something, which is compared by its content.
+_POINTERS = {"paramfile", "instance_file", "instances", "initial_config", "initial_config_file"}
+
+
+class RunDirectory:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self.path = Path(path).absolute()
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / MANIFEST).exists() and (self.path / LISTS).exists()
+
+    def make(self) -> None:
+        """Refuses a folder in which the run would overwrite the user's files."""
+        try:
+            taken = [name for name in _OURS if (self.path / name).exists()]
+            if taken and not self.exists and not (self.path / lock.FOLDER).is_dir():
+                raise InputError(self.name, f"this is no run directory, and it holds {taken[0]}. Choose another --out.")
+            (self.path / lock.FOLDER).mkdir(parents=True, exist_ok=True)
+        except (PermissionError, FileExistsError, NotADirectoryError) as error:
+            raise InputError(self.name, f"cannot create the folder: {error.strerror}. Choose another --out.") from None
+
+    def manifest(self) -> dict[str, Any]:
+        if not self.exists:
+            raise InputError(self.name, "this is not a run directory. Give the folder that `run` or `submit` made.")
+        try:
+            manifest = dict(yaml.load((self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
+            version, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
+        except (yaml.YAMLError, TypeError, ValueError, KeyError):
+            raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
+        if version != FORMAT_VERSION:
+            raise InputError(self.path / MANIFEST, f"format version {version} is newer than this program. Upgrade it.")
+        return manifest
+
+    def job_name(self) -> str:
+        """Jobs belong to a run's id and its real path, so a copy never touches those of the original."""
+        identity = os.fsencode(f"{self.manifest()['run_id']} {self.path.resolve()}")
+        return "ramparils-" + blake2b(identity, digest_size=6).hexdigest()
+
+    def save(self, problem: Problem, *, given: Scenario | None = None, same_results: bool = False) -> None:
+        """`given` is the scenario as the user wrote it, by which a later `run` can tell what they have changed."""
+        manifest = self.manifest() if self.exists else {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex}
+        scenario = problem.scenario.model_dump(exclude={"instances", "initial_config", "initial_config_file"})
+        manifest |= {
+            "scenario": scenario | {"instance_file": scenario["instance_file"] or LISTS},
+            "start": problem.start.values,
+            "execdir_from_here": os.path.relpath(problem.execdir.resolve(), self.path.resolve()),
+            "wrapper": wrapper_digests(problem.scenario.algo, problem.execdir),
+            "given": _changeable(given) if given else manifest.get("given", _changeable(problem.scenario)),
+        }
+        if same_results:
+            (self.path / checkpoint.INSTANCES).unlink(missing_ok=True)
+        (self.path / "inputs").mkdir(exist_ok=True)
+        write_text(self.path / SPACE, problem.space_text)
+        write_text(self.path / LISTS, json.dumps({"train": problem.instances, "test": problem.test_instances}))
+        write_text(self.path / MANIFEST, yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False))
+
+    def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
+        """The frozen problem, with `--set` applied but not saved."""
+        manifest = self.manifest()
+        source = Source(str(Path(self.name, MANIFEST)), manifest["scenario"])
+        frozen = validate(source)[0]
+        moved = os.path.normpath(self.path.resolve() / manifest["execdir_from_here"])
+        if not os.path.isdir(frozen.execdir or "") and all(os.path.exists(Path(moved, n)) for n in manifest["wrapper"]):
+            source.data["execdir"] = moved  # the whole project has moved
+        scenario = validate(source.set(overrides))[0]
+        for name in _differing(frozen, scenario) - MUTABLE - ({"algo"} if same_results else set()):
+            may = ", ".join(sorted(MUTABLE))
+            raise InputError(
+                source.place(name), f"{name} cannot change within a run; start a new one. These can: {may}."
+            )
+        if scenario.execdir != frozen.execdir:
+            scenario = scenario.model_copy(update={"execdir": str(find_execdir(scenario, source))})
+        text = (self.path / SPACE).read_text(encoding="utf-8")
+        space = parse_space(text, self.path / SPACE)
+        lists = json.loads((self.path / LISTS).read_bytes())
+        if scenario.test_instance_file != frozen.test_instance_file:
+            lists["test"] = read_test_instances(scenario, source)
+        return Problem(scenario, space, text, space.config(manifest["start"]), lists["train"], lists["test"], source)
+
+    def reconcile(self, given: Problem) -> Problem:
+        """Takes over what the user has changed since the scenario was last given, if it is still the same run."""
+        frozen = self.problem()
+        if differences := _differences(frozen, given):
+            raise InputError(
+                given.source.place(differences[0][0]),
+                f"{self.name} holds a run of another scenario: {'; '.join(text for _, text in differences[:5])}. "
+                "Choose another --out, or delete that folder.",
+            )
+        before, now = self.manifest()["given"], _changeable(given.scenario)
+        overridden = {path[0] for path, place in given.source.places.items() if place.startswith("--set")}
+        kept = {
+            name: getattr(frozen.scenario, name) for name in now.keys() - overridden if now[name] == before.get(name)
+        }
+        problem = replace(given, scenario=given.scenario.model_copy(update=kept))
+        self.check_files(problem)
+        return problem
+
+    def check_files(self, problem: Problem) -> None:
+        """Results from before and after a change to the wrapper or to an instance would not compare."""
+        execdir = problem.execdir
+        if not execdir.is_dir():
+            raise InputError(self.name, f"{execdir} is gone. Name its new place: --set execdir=FOLDER")
+        now = wrapper_digests(problem.scenario.algo, execdir)
+        changed = [("wrapper", name) for name, digest in self.manifest()["wrapper"].items() if now.get(name) != digest]
+        if (used := self.path / checkpoint.INSTANCES).exists():
+            rows = read_rows(used, checkpoint.INSTANCE_COLUMNS, list)
+            changed += [
+                ("instance", name) for name, digest in rows if digest and instance_digest(name, execdir) != digest
+            ]
+        for kind, name in changed:
+            raise InputError(
+                execdir / name,
+                f"this {kind} has changed or gone since the run in {self.name} used it. Restore it or start anew. "
+                "If its results are the same as before, use `resume --same-results`.",
+            )
+
+    def set_aside(self) -> None:
+        """Clears the way for a new start, and keeps what was there."""
+        folder = next(path for number in count(1) if not (path := self.path / f"failed-{number}").exists())
+        folder.mkdir()
+        for name in reversed(_OURS):
+            if (self.path / name).exists():
+                (self.path / name).rename(folder / name)
+
+
+def _changeable(scenario: Scenario) -> dict[str, Any]:
+    return scenario.model_dump(include=set(MUTABLE))
+
+
+def _differing(a: Scenario, b: Scenario) -> set[str]:
+    return {name for name in Scenario.model_fields if getattr(a, name) != getattr(b, name)}
+
+
+def _differences(old: Problem, new: Problem) -> list[tuple[str, str]]:
+    found = [
+        (name, f"{name} was {getattr(old.scenario, name)} and is now {getattr(new.scenario, name)}")
+        for name in sorted(_differing(old.scenario, new.scenario) - MUTABLE - _POINTERS)
+    ]
+    was, now = old.space.describe(), new.space.describe()
+    found += [
+        ("paramfile", f"in the paramfile, {part} was {was.get(part, 'absent')} and is now {now.get(part, 'absent')}")
+        for part in was | now
+        if was.get(part) != now.get(part)
+    ]
+    if was == now and list(old.space.parameters) != list(new.space.parameters):
+        found.append(("paramfile", "the paramfile lists the parameters in another order"))
+    if old.instances != new.instances:
+        odd = sorted(set(old.instances) ^ set(new.instances))
+        how = f"{odd[0]} is in only one" if odd else "their order has changed"
+        found.append(("instance_file", f"the lists of instances differ ({how})"))
+    if was == now and old.start != new.start:
+        found.append(("initial_config", "the initial_config differs"))
+    return found

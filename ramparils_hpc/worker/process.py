@@ -1,0 +1,181 @@
+"""One wrapper process, from its start to what was observed of it."""
+
+import math
+import os
+import signal
+import time
+from typing import NamedTuple
+
+from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run, RunKey
+from . import tree
+from .gap import Gap
+from .protocol import RESULT_FORM, Answer, Target, plain_words
+
+TAIL, LONGEST_LINE = 2000, 2**16
+# A busy run that has had less than its cutoff in CPU time may take this many times its wall limit.
+MAX_STRETCH = 10
+BUSY_SHARE = 0.02
+MEMORY_INTERVAL = 0.1
+FIRST_REPORT, REPORT_GROWTH = 0.05, 1.25
+
+
+class Order(NamedTuple):
+    key: RunKey
+    cap: float | None
+    purpose: str
+    alone: bool
+    active: dict[str, str]
+
+
+class Process:
+    def __init__(self, order: Order, target: Target, slot: int, env: dict[bytes, bytes]) -> None:
+        self.order, self.target, self.slot = order, target, slot
+        self.mark = env[tree.RUN_VARIABLE.encode()]
+        self.answer: Answer | None = None
+        self.stopped: str | None = None  # the status that the worker gave it, if the worker killed it
+        self.orphans: list[int] = []
+        self.paused = 0.0
+        self._line = b""
+        self._bound = self._cpu = 0.0
+        self._sample: tuple[float, float] | None = None
+        cutoff = order.key.cutoff
+        self._limit = target.wall_limit(cutoff)
+        self._next_limit = max(self._limit - 0.5, cutoff)
+        self._next_memory = MEMORY_INTERVAL if target.memory_limit else math.inf
+        self._next_report = math.inf if order.cap is None else min(FIRST_REPORT, order.cap)
+        (self.stdout, out), (self.stderr, err) = os.pipe2(os.O_CLOEXEC), os.pipe2(os.O_CLOEXEC)
+        self.tails = {self.stdout: b"", self.stderr: b""}
+        self.started = time.monotonic()
+        try:
+            self.pid = _spawn(target.algo, target.arguments(order.key, order.active), env, out, err)
+        except OSError:
+            self.close()
+            raise
+        finally:
+            os.close(out)
+            os.close(err)
+        for pipe in self.tails:
+            os.set_blocking(pipe, False)
+
+    def close(self) -> None:
+        for pipe in self.tails:
+            os.close(pipe)
+
+    def read(self, pipe: int) -> bytes | None:
+        """Takes what has been printed: empty at the end, None if there is nothing yet. Only a tail is kept."""
+        try:
+            data = os.read(pipe, 2**20)
+        except BlockingIOError:
+            return None
+        self.tails[pipe] = (self.tails[pipe] + data[-TAIL:])[-TAIL:]
+        if pipe == self.stdout and self.answer is None:
+            lines, _, rest = (self._line + data).rpartition(b"\n")
+            self._line = rest[:LONGEST_LINE]
+            self.answer = self.target.find_answer(lines)
+        return data
+
+    @property
+    def due(self) -> float:
+        """When `check` has something to do."""
+        return math.inf if self.stopped else self.started + min(self._next_limit, self._next_memory, self._next_report)
+
+    def check(self, now: float, gap: Gap) -> float | None:
+        """Enforces the limits. Returns a new lower bound on the runtime, if there is one worth reporting."""
+        wall = now - self.started
+        if wall >= self._next_memory:
+            self._next_memory = wall + max(MEMORY_INTERVAL, min(1.0, wall / 100))
+            if tree.usage(self._family())[1] > (self.target.memory_limit or math.inf):
+                self.stop("MEMOUT", gap)
+        if wall >= self._next_limit and not self._may_go_on(wall):
+            self.stop("TIMEOUT", gap)
+        if self.stopped or self.order.cap is None or wall < self._next_report:
+            return None
+        bound = gap.bound(wall)
+        if bound and gap.cpu_bound:
+            bound = min(bound, tree.usage(self._family())[0])
+        if bound > self.order.cap:
+            self.stop("CAPPED", gap)
+            return None
+        until_cap = max(gap.wall_for(self.order.cap) - wall, self.order.cap - bound if gap.cpu_bound else 0, 0.002)
+        self._next_report = wall + min(until_cap, max(FIRST_REPORT, wall * (REPORT_GROWTH - 1)))
+        return min(bound, self.order.key.cutoff) or None
+
+    def _may_go_on(self, wall: float) -> bool:
+        cpu = tree.usage(self._family())[0]
+        before, self._sample = self._sample, (wall, cpu)
+        if before is None:
+            self._next_limit = max(self._limit, wall + 0.05)
+            return True
+        self._next_limit = wall + 0.5
+        busy = cpu - before[1] > BUSY_SHARE * (wall - before[0])
+        return busy and cpu < self.order.key.cutoff and wall < MAX_STRETCH * self._limit
+
+    def _family(self) -> list[int]:
+        return tree.family([self.pid, *self.orphans])
+
+    def stop(self, status: str, gap: Gap) -> None:
+        if self.stopped:
+            return
+        pids = self._family()
+        self._cpu = tree.usage(pids)[0]
+        self._bound = min(gap.bound(time.monotonic() - self.started), self._cpu if gap.cpu_bound else math.inf)
+        self.stopped = status
+        tree.kill(pids)
+
+    def conclude(self, wait_status: int, cpu: float, now: float) -> tuple[Run, str]:
+        """What was observed, and for a crash its cause and last output."""
+        key, wall = self.order.key, now - self.started
+        for pipe in self.tails:
+            self.read(pipe)
+        found = self.answer or self.target.find_answer(self._line)
+        answer, cause = found or Answer(), ""
+        code = os.waitstatus_to_exitcode(wait_status)
+        # The wrapper is killed before its children, so any other ending means that it finished first.
+        stopped = self.stopped if code == -signal.SIGKILL else None
+        if stopped in ("TIMEOUT", "MEMOUT"):
+            outcome, answer = UNSOLVED, Answer(stopped, min(wall, key.cutoff), answer.quality)
+        elif stopped:
+            outcome, answer = CAPPED, Answer("CAPPED", round(min(self._bound, key.cutoff), 6))
+        elif code < 0:
+            outcome, cause = CRASHED, f"it was killed by signal {-code} ({signal.strsignal(-code)})"
+        elif found:
+            outcome, cause = self.target.judge(answer, key.cutoff)
+        else:
+            outcome, cause = CRASHED, f"it exited with status {code} and printed no line `{RESULT_FORM}`"
+        if cause:
+            for name, pipe in (("stdout", self.stdout), ("stderr", self.stderr)):
+                if text := self.tails[pipe].decode(errors="replace").rstrip():
+                    cause += f"\n{name}:\n{text}"
+        return observation(self.order, answer, outcome, wall, max(cpu, self._cpu)), cause
+
+
+def observation(order: Order, answer: Answer, outcome: str, wall: float = 0.0, cpu: float = 0.0) -> Run:
+    status, runtime, quality, runhash = answer
+    censored = outcome not in (SOLVED, CRASHED)
+    times = round(wall, 6), round(cpu, 6)
+    return Run(*order.key, status or "CRASHED", outcome, runtime, censored, quality, runhash, *times, order.purpose)
+
+
+def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, err: int) -> int:
+    """Only `algo` is shell text; the arguments reach it as they are. Plain words skip the shell's start-up."""
+
+    def start(*command: str) -> int:
+        return os.posix_spawnp(
+            command[0],
+            [*command, *arguments],
+            env,
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_DUP2, out, 1),
+                (os.POSIX_SPAWN_DUP2, err, 2),
+            ],
+            setsid=True,
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
+        )
+
+    if words := plain_words(algo):
+        try:
+            return start(*words)
+        except OSError:
+            pass  # a shell builtin, a script without #!, or a fault that the shell words best
+    return start("/bin/sh", "-c", f'{algo} "$@"', "sh")

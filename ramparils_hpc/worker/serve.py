@@ -1,0 +1,204 @@
+"""The worker's loop: take orders from the inbox, keep the slots full, append results."""
+
+import math
+import os
+import select
+import signal
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from .. import mailbox
+from ..mailbox import Message
+from ..records import CAPPED, CRASHED, SOLVED, Run, RunKey
+from . import node
+from .process import Order, Process, observation
+from .protocol import Answer, Target
+from .slots import Slots
+
+STALL = 1.5
+# NFS can deny for a minute that a file exists.
+MISSING_INBOX = 90.0
+# Slurm signals the solvers and us in no set order, so a result may be the work of a signal that is still to reach us.
+HOLD_FAILURE, HOLD_QUALITY = 0.5, 0.05
+_BELL_IN, _BELL_OUT = 0, 1
+
+
+class Worker:
+    """With `attached`, stdin and stdout are pipes to a driver on this machine, which ring when there is mail."""
+
+    def __init__(self, stem: Path, out: int, size: int, deadline: float, scratch: Path, *, attached: bool) -> None:
+        self._inbox = mailbox.Reader(stem.with_suffix(".in"), replaceable=True)
+        self._out, self._deadline, self._attached = out, deadline, attached
+        self._node = node.describe(size)
+        self._poller = select.epoll()
+        self._slots = Slots(size, scratch, self._poller)
+        self._queue: deque[Order] = deque()
+        self._outbox: list[Message] = []
+        self._held: list[tuple[float, Run, str]] = []
+        self._active: dict[str, str] = {}
+        self._target: Target | None = None
+        self._leaving = ""
+        self._signalled = False
+        self._interval, self._orphan_exit = 0.1, math.inf
+        self._heard = self._spoke = self._found = self._awake = self._next_read = time.monotonic()
+        self._wake, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        self._poller.register(self._wake, select.EPOLLIN)
+        if attached:
+            os.set_blocking(_BELL_OUT, False)
+            self._poller.register(_BELL_IN, select.EPOLLIN)
+
+    def _on_signal(self, *_: object) -> None:
+        self._signalled = True
+
+    def serve(self) -> None:
+        while not self._leaving or self._slots.running or self._held:
+            now = self._wait()
+            for process, run, cause in self._slots.reap():
+                self._conclude(process, run, cause, now)
+            if self._signalled:
+                self._outbox.append(["bye", "it was told to end"])
+                self._flush(now)
+                return
+            if now >= self._next_read:
+                self._read_inbox(now)
+            self._watch(now)
+            self._fill(now)
+            self._flush(now)
+        self._outbox.append(["bye", self._leaving])
+        self._flush(time.monotonic())
+
+    def _wait(self) -> float:
+        due = min(self._next_read, self._slots.due, *(release for release, _, _ in self._held))
+        timeout = max(0.0, min(due - time.monotonic(), 0.5))
+        for descriptor, _ in self._poller.poll(timeout):
+            if descriptor == self._wake:
+                os.read(descriptor, 2**16)
+            elif descriptor != _BELL_IN:
+                self._slots.read(descriptor)
+            elif os.read(descriptor, 2**16):
+                self._next_read = 0.0
+            else:
+                self._poller.unregister(descriptor)
+                self._leave("its driver is gone", cancel=True)
+        now = time.monotonic()
+        if now - self._awake > timeout + STALL:
+            # We were frozen. That is neither the solvers' time nor the driver's silence.
+            lost = now - self._awake
+            self._heard += lost
+            self._found += lost
+            for process in self._slots.running.values():
+                pause = min(lost, now - process.started)
+                process.started += pause
+                process.paused += pause
+        self._awake = now
+        return now
+
+    def _conclude(self, process: Process, run: Run, cause: str, now: float) -> None:
+        # A wrapper that reads the wall clock has counted a freeze as solving.
+        tainted = process.paused and (run.outcome == CRASHED or run.runtime > 1.05 * run.wall_time)
+        if tainted and run.outcome != CAPPED:
+            self._outbox.append(["returned", run.key])
+            return
+        hold = 0.0
+        if self._node.job_id and not process.stopped:
+            hold = HOLD_QUALITY * process.target.quality if run.outcome == SOLVED else HOLD_FAILURE
+        self._report(run, cause, now + hold if hold else None)
+
+    def _report(self, run: Run, cause: str, release: float | None = None) -> None:
+        if release is not None:
+            self._held.append((release, run, cause))
+        elif run.outcome == SOLVED or not self._signalled:
+            self._outbox.append(["done", (*run[:-5], self._node.host, self._node.job_id), cause])
+
+    def _read_inbox(self, now: float) -> None:
+        self._next_read = now + self._interval
+        messages = []
+        with suppress(OSError):
+            messages = self._inbox.read()
+            self._found = now
+        for (kind, *body), _ in messages:
+            self._heard = now
+            if kind == "run":
+                key, cap, purpose, alone, changes = body
+                self._active = {name: value for name, value in (self._active | changes).items() if value is not None}
+                self._queue.append(Order(RunKey(*key), cap, purpose, alone, self._active))
+            elif kind in ("cancel", "recall"):
+                self._withdraw(RunKey(*body[0]), started_too=kind == "cancel")
+            elif kind == "beat":
+                self._interval = body[0]
+            elif kind == "quit":
+                self._leave("it was dismissed", cancel=True)
+            elif kind == "driver":
+                self._greet(*body)
+        if now - self._heard > self._orphan_exit or now - self._found > MISSING_INBOX:
+            self._leave("its driver went silent", cancel=False)
+
+    def _greet(self, token: str, target: Message, orphan_exit: float) -> None:
+        self._target, self._orphan_exit = Target(*target), orphan_exit
+        self._queue.clear()
+        self._active = {}
+        os.chdir(self._target.execdir)
+        keys = [process.order.key for process in self._slots.running.values()] + [run.key for _, run, _ in self._held]
+        self._outbox.append(["hello", token, self._node, keys])
+        if self._leaving:
+            self._outbox.append(["closing"])
+
+    def _withdraw(self, key: RunKey, *, started_too: bool) -> None:
+        for order in self._queue:
+            if order.key == key:
+                self._queue.remove(order)
+                self._outbox.append(["returned", key])
+                return
+        for process in self._slots.running.values():
+            if started_too and process.order.key == key:
+                process.stop("CAPPED", self._slots.gap)
+
+    def _leave(self, reason: str, *, cancel: bool) -> None:
+        if not self._leaving:
+            self._leaving = reason
+            self._outbox.append(["closing"])
+        if cancel:
+            for process in self._slots.running.values():
+                process.stop("CAPPED", self._slots.gap)
+
+    def _watch(self, now: float) -> None:
+        if due := [process for process in self._slots.running.values() if process.due <= now]:
+            self._slots.sort_orphans()
+            for process in due:
+                if bound := process.check(now, self._slots.gap):
+                    self._outbox.append(["progress", process.order.key, round(bound, 6)])
+        held, self._held = self._held, []
+        for release, run, cause in held:
+            self._report(run, cause, release if release > now else None)
+
+    def _fill(self, now: float) -> None:
+        while self._queue and self._target and (self._leaving or self._slots.fits(self._queue[0])):
+            order = self._queue.popleft()
+            if now + self._target.wall_limit(order.key.cutoff) > self._deadline:
+                self._leave(mailbox.TIME_IS_UP, cancel=False)
+            if self._leaving:
+                self._outbox.append(["returned", order.key])
+                continue
+            try:
+                self._slots.start(order, self._target)
+            except BlockingIOError:  # out of processes, which is not the solver's fault
+                self._queue.appendleft(order)
+                return
+            except OSError as error:
+                self._report(observation(order, Answer(), CRASHED), f"it could not be started: {error}")
+
+    def _flush(self, now: float) -> None:
+        if not self._outbox and now - self._spoke < mailbox.BEAT:
+            return
+        mailbox.append(self._out, mailbox.encode(self._outbox or [["beat"]]), sync=not self._attached)
+        self._outbox.clear()
+        self._spoke = now
+        if self._attached:
+            with suppress(BlockingIOError, BrokenPipeError):
+                os.write(_BELL_OUT, b".")

@@ -1,0 +1,1 @@
+"""sbatch scripts, for `ramparils-hpc submit` and for use by hand."""
