@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
-from landscape import CUTOFF, SHAPES, Landscape, generate
+from landscape import SHAPES, Landscape, generate
 
 MODULES = {"ramparils": "ramparils", "ours": "ramparils_hpc"}
 CALL = """
@@ -36,16 +36,8 @@ def tune(tuner: str, land: Landscape, slots: int, seconds: float) -> tuple[float
     name, _, approach = name.partition(":")
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        land.write(work)
-        subprocess.run(["cc", "-O2", "-o", work / "standin", Path(__file__).with_name("standin.c"), "-lm"], check=True)
-        scenario = {
-            "algo": f"{work}/standin {work}/terms.txt",
-            "paramfile": f"{work}/params.txt",
-            "instance_file": f"{work}/train.txt",
-            "cutoff_time": CUTOFF,
-            "tuner_timeout": seconds / float(share or 1),
-            "cores": slots,
-        } | ({"approach": approach} if approach else {})
+        scenario = land.install(work) | {"tuner_timeout": seconds / float(share or 1), "cores": slots}
+        scenario |= {"approach": approach} if approach else {}
         began = time.monotonic()
         call = [sys.executable, "-c", CALL, MODULES[name], json.dumps([land.default, scenario])]
         done = subprocess.run(call, cwd=work, capture_output=True, text=True, timeout=2 * seconds + 60)
@@ -75,6 +67,9 @@ def main() -> None:
             scores, walls = zip(*(f.result() for f in futures), strict=True)
             by_seed = " ".join(f"{s:.3f}" for s in scores)
             print(f"{shape}\t{tuner}\t{geometric_mean(scores):.3f}\t{max(walls):.0f}\t{by_seed}", flush=True)
+    for tuner in args.tuners:
+        scores = [future.result()[0] for shape in args.shapes for future in runs[shape, tuner]]
+        print(f"all\t{tuner}\t{geometric_mean(scores):.3f}")
 
 
 if __name__ == "__main__":

@@ -159,7 +159,9 @@ def generate(name: str, seed: int, shape: Shape | None = None) -> Landscape:
         if name in live:
             size = shape.strength * (live.index(name) + 1) ** -shape.decay
             land.terms += [
-                (group, size * (e - effect[start]), {name: v}) for v, e in zip(values, effect, strict=True) if v != values[start]
+                (group, size * (e - effect[start]), {name: v})
+                for v, e in zip(values, effect, strict=True)
+                if v != values[start]
             ]
     for group in range(1000, 1000 + shape.pairs):
         pair = rng.sample(live[: max(6, len(live) * 2 // 3)], 2)

@@ -45,11 +45,11 @@ def _tune(source: Source, *, keep: bool) -> Result:
     problem = read_problem(source)
     try:
         if keep or problem.scenario.out_dir:
-            return drive(RunDirectory(default_directory(problem, Path(source.name))), Start(problem), quiet=True)
+            return drive(RunDirectory(default_directory(problem, Path(source.name))), Start(problem), embedded=True)
         # Slurm's workers must see the folder, and they do see the one that they run in.
         parent = problem.execdir if problem.scenario.slurm else None
         with tempfile.TemporaryDirectory(prefix="ramparils-", dir=parent, ignore_cleanup_errors=True) as folder:
-            return replace(drive(RunDirectory(folder), Start(problem), quiet=True), out_dir=None)
+            return replace(drive(RunDirectory(folder), Start(problem), embedded=True), out_dir=None)
     except Interrupted as stop:
         signal.raise_signal(stop.signal)  # the caller's own handler; for Ctrl-C, a KeyboardInterrupt
         raise

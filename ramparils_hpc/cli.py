@@ -43,6 +43,7 @@ _directory = click.argument("directory", metavar="DIR", type=_FOLDER)
 _out = click.option("--out", type=_FOLDER, metavar="DIR", help="The run directory. Default: runs/<scenario's name>.")
 _set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key: slurm.workers=8.")
 _local = click.option("--local", is_flag=True, help="Run on this machine, whatever the slurm section says.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _add_time = click.option("--add-time", metavar="TIME", help="Add to tuner_timeout, as in 4h.")
 
 
@@ -96,11 +97,57 @@ def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: boo
 @click.option("--same-results", is_flag=True, help="Accept a changed wrapper or instance file.")
 def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], local: bool, same_results: bool) -> None:
     """Continue a run from its CSVs."""
+    from .backends.slurm.driver_job import was_restarted
     from .driver.intake import Resume
     from .driver.session import drive
     from .store.directory import RunDirectory
 
+    add_time = None if was_restarted() else add_time  # a requeued job runs its command line again
     _print_result(drive(RunDirectory(directory), Resume(_with_local(overrides, local), add_time, same_results)))
+
+
+@main.command()
+@click.argument("target", metavar="SCENARIO-or-DIR", type=_FILE)
+@_out
+@_set
+@_add_time
+@click.option("--dry-run", is_flag=True, help="Print the scripts and the most that the run can cost.")
+def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time: str | None, dry_run: bool) -> None:
+    """Send the driver to sbatch, and print its job id."""
+    from .driver import submission
+    from .driver.intake import Resume
+    from .store.directory import RunDirectory
+
+    if out if target.is_dir() else add_time:
+        raise click.UsageError("--out goes with a scenario, and --add-time with a run directory.")
+    job = (RunDirectory(target), Resume(overrides, add_time)) if target.is_dir() else _start(target, out, overrides)
+    click.echo(submission.dry_run(*job) if dry_run else submission.submit(*job))
+
+
+@main.command()
+@_directory
+@_json
+@click.option("--watch", is_flag=True, help="Keep showing it until the run ends.")
+def status(directory: Path, as_json: bool, watch: bool) -> None:
+    """Show a live or finished run, from any node."""
+    from .driver import remote
+    from .store.directory import RunDirectory
+
+    if watch:
+        remote.watch(RunDirectory(directory), as_json=as_json)
+    else:
+        now = next(remote.observe(RunDirectory(directory)))
+        click.echo(now.to_json() if as_json else remote.describe(now))
+
+
+@main.command()
+@_directory
+def stop(directory: Path) -> None:
+    """End a run and its jobs cleanly, from any node. It can be resumed."""
+    from .driver import remote
+    from .store.directory import RunDirectory
+
+    _tell(remote.stop(RunDirectory(directory)))
 
 
 @main.command()

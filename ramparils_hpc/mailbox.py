@@ -22,6 +22,7 @@ from typing import Any
 
 Message = list[Any]
 BEAT = 5.0
+UNUSED = b"\n"  # what a worker's file starts with, since a reader needs a known byte
 TIME_IS_UP = "its time is up"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -12,6 +12,7 @@ from ..records import Incumbent, Run
 from ..store import checkpoint
 from ..store.csvlog import unescape
 from ..store.directory import RunDirectory
+from ..store.files import fresh
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def load(directory: str | os.PathLike[str]) -> Frames:
 
 def _read(path: Path, types: dict[str, Any] | None) -> pd.DataFrame:
     """pandas would take a torn last row for a whole one, and `010` or `None` for anything but text."""
-    data = path.read_bytes() if path.exists() else ",".join(types or ["config_id"]).encode() + b"\n"
+    data = fresh(path).read_bytes() if path.exists() else ",".join(types or ["config_id"]).encode() + b"\n"
     whole = data[: data.rfind(b"\n") + 1]
     frame = pd.read_csv(io.BytesIO(whole), dtype=types or str, keep_default_na=False, na_values=[""])
     if b"'" in whole:

@@ -52,7 +52,8 @@ def create_mailbox(stem: Path, greeting: Message) -> None:
     """Both files exist before anyone looks for them, since NFS remembers missing names."""
     with replacing(stem.with_suffix(".in"), durable=False) as draft:
         draft.write_bytes(mailbox.encode([greeting]))
-    os.close(os.open(stem.with_suffix(".out"), os.O_CREAT | os.O_RDONLY, 0o666))
+    if not stem.with_suffix(".out").exists():
+        stem.with_suffix(".out").write_bytes(mailbox.UNUSED)
 
 
 def take_over(folder: Path, greeting: Message, offsets: Mapping[str, int], *, sync: bool) -> list[FileLink]:

@@ -27,6 +27,8 @@ def panel(now: Snapshot) -> "RenderableType":
     table.add_row(stage if now.state == "running" else now.state.capitalize(), ProgressBar(1, now.budget_spent, 40))
     for label, text in wording.rows(now):
         table.add_row(label, Text(text))
+    if now.message:
+        table.add_row("", Text(now.message))
     return table
 
 

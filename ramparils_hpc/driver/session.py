@@ -13,6 +13,7 @@ from ..backends.base import Backend
 from ..backends.local import LocalBackend
 from ..backends.slurm import driver_job
 from ..backends.slurm.backend import SlurmBackend
+from ..backends.slurm.driver_job import Fate
 from ..backends.slurm.options import check_cluster, worker_options
 from ..errors import Interrupted, Superseded, TuningError
 from ..scenario.problem import Problem
@@ -39,25 +40,29 @@ class _Stopped(Exception):
     """By `ramparils-hpc stop`."""
 
 
-def drive(directory: RunDirectory, intake: Start | Resume, *, quiet: bool = False) -> result.Result:
+def drive(directory: RunDirectory, intake: Start | Resume, *, embedded: bool = False) -> result.Result:
+    """A driver `embedded` in the user's program is quiet, and leaves the batch job around it alone."""
     problem = intake.preview(directory)
     slurm = problem.scenario.slurm
     if slurm and Snapshot.read(directory.path / STATUS).state != snapshot.FINISHED:
         check_cluster(problem, directory.path, worker_options(problem.scenario, slurm))
     with ExitStack() as stack:
         stack.enter_context(explaining_storage(directory))
-        progress = stack.enter_context(closing(Progress(quiet=quiet)))
+        progress = stack.enter_context(closing(Progress(quiet=embedded)))
         caught = stack.enter_context(signals.catching(survive_hangup=slurm is not None))
         lock = stack.enter_context(claim(directory, progress, caught))
         problem = intake.apply(directory)
         checkpoint = stack.enter_context(closing(Checkpoint(directory.path, problem.space, fence=lock.contested)))
         journal = stack.enter_context(Journal(problem, directory.path / LOG, progress.print))
-        say = journal.log if quiet else journal.say
+        say = journal.log if embedded else journal.say
         for note in problem.notes:
             journal.say(note)
         driver = Driver(problem, checkpoint, _backend(problem, directory, say), journal)
         journal.clock = lambda: driver.ledger.elapsed
-        return Session(directory, driver, lock, progress, caught).run(say)
+        owns_job = not embedded and "SLURM_JOB_ID" in os.environ
+        if owns_job:
+            driver_job.remember(directory, os.environ["SLURM_JOB_ID"], os.environ.get("SLURM_JOB_NAME", ""))
+        return Session(directory, driver, lock, progress, caught, owns_job).run(say)
 
 
 def claim(directory: RunDirectory, progress: Progress, caught: list[int]) -> DriverLock:
@@ -101,10 +106,16 @@ def _backend(problem: Problem, directory: RunDirectory, say: Say) -> Backend:
 
 class Session:
     def __init__(
-        self, directory: RunDirectory, driver: Driver, lock: DriverLock, progress: Progress, caught: list[int]
+        self,
+        directory: RunDirectory,
+        driver: Driver,
+        lock: DriverLock,
+        progress: Progress,
+        caught: list[int],
+        owns_job: bool,
     ) -> None:
         self._directory, self._driver, self._lock = directory, driver, lock
-        self._progress, self._caught = progress, caught
+        self._progress, self._caught, self._owns_job = progress, caught, owns_job
         self._next_look = self._next_beat = 0.0
         self._published = ""
         before, ledger = Snapshot.read(directory.path / STATUS), driver.ledger
@@ -181,7 +192,7 @@ class Session:
 
     def _publish(self, state: str, message: str = "") -> Snapshot:
         now, best = snapshot.take(self._driver, state), self._driver.search.state.incumbent
-        now.message, now.driver_job = message, os.environ.get("SLURM_JOB_ID", "")
+        now.message = message
         if best.id != self._published:
             write_text(self._directory.path / INCUMBENT, result.as_yaml(best.values), durable=False)
             self._published = best.id
@@ -205,7 +216,15 @@ class Session:
     def _hand_over(self, stop: Interrupted) -> None:
         """Workers are left running for a driver that Slurm will start again."""
         self._driver.checkpoint.sync()
-        plan = driver_job.next_life(stop.signal)
-        self._end(snapshot.PENDING if plan else snapshot.INTERRUPTED, str(stop), dismiss=not plan)
-        if plan == driver_job.ARRANGE:
-            self._driver.journal.say(driver_job.arrange(self._directory, self._driver.problem))
+        job = driver_job.OwnJob(stop.signal) if self._owns_job else None
+        if job is None or job.fate in (Fate.ENDS, Fate.UNKNOWN):
+            self._end(snapshot.INTERRUPTED, str(stop), dismiss=job is None or job.fate == Fate.ENDS)
+            return
+        self._end(snapshot.PENDING, dismiss=not self._driver.problem.scenario.slurm)
+        try:
+            sequel = job.carry_on(self._directory, self._driver.problem.scenario)
+        except TuningError as error:
+            self._end(snapshot.INTERRUPTED, str(error), dismiss=True)
+            raise Interrupted(f"{error}\n{stop}", stop.signal) from None
+        self._driver.journal.log(sequel)
+        raise Interrupted(f"Stopped by {signal.Signals(stop.signal).name}. {sequel}", stop.signal)

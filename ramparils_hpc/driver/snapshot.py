@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..store.files import write_text
+from ..store.files import fresh, write_text
 
 if TYPE_CHECKING:
     from .loop import Driver
@@ -22,7 +22,6 @@ class Snapshot:
     message: str = ""
     stage: str = ""
     updated: float = 0.0
-    driver_job: str = ""
     objective: str = ""
     incumbent: dict[str, str] = field(default_factory=dict)
     incumbent_id: str = ""
@@ -53,13 +52,13 @@ class Snapshot:
     def read(cls, path: Path) -> "Snapshot":
         """A run does not depend on this file, so a missing or torn one reads as blank."""
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(fresh(path).read_bytes())
         except (OSError, ValueError):
             return cls()
         return cls(**{spec.name: stored[spec.name] for spec in fields(cls) if spec.name in stored})
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2) + "\n"
+    def to_json(self, indent: int | None = 2) -> str:
+        return json.dumps(asdict(self), indent=indent)
 
     def write(self, path: Path) -> None:
         self.updated = time.time()

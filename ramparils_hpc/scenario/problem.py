@@ -43,6 +43,9 @@ class Problem:
 def read_problem(source: Source) -> Problem:
     scenario, notes = validate(source)
     execdir = find_execdir(scenario, source)
+    beside = source.folder / scenario.paramfile
+    if not scenario.execdir and beside.exists() and not beside.samefile(execdir / scenario.paramfile):
+        notes.append(f"{scenario.paramfile} is taken from the current folder. For the scenario's own, set execdir.")
     scenario = scenario.model_copy(update={"execdir": str(execdir)})
     check_program(scenario.algo, execdir, source.place("algo"), elsewhere=scenario.slurm is not None)
 

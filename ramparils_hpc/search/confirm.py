@@ -65,7 +65,8 @@ def _paced(search: Search, config: Config) -> Iterator[tuple[float, Request]]:
     pace = 1.0
     if timed and not table.objective.median:
         seen = len(record) + len(record.bounds)
-        pace = math.sqrt((record.wall_time + sum(record.bounds.values())) / seen) if seen else 0.0
+        total = record.totals[-1] + sum(record.ahead.values()) + sum(record.bounds.values())
+        pace = math.sqrt(total / seen) if seen else 0.0
     for index in table.missing(config.id, len(table.tasks)):
         yield (index + 1) * pace, request(table, config, index, table.cutoff if timed else None, "confirm")
 

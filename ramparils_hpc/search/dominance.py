@@ -27,13 +27,13 @@ class DominanceJudge(Judge):
             self._levels[config.id] = max(self._runs(config), n)
 
     def duel(self, rival: Config, holder: Config, ties: bool) -> Duel[bool]:
-        self._tried += 1
         while True:
             n = min(self._runs(rival) + 1, self._runs(holder) + 1, self.search.phase.n)
             self._grant(n, rival, holder)
             order = yield from self.settle(rival, holder, n)
             ahead = order == BETTER or (ties and order == TIE)
             if self._runs(holder if ahead else rival) <= n:
+                self._tried += 1
                 return ahead
 
     def reward(self, winner: Config) -> Step[None]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from ..errors import InputError
 from ..mailbox import append
-from .files import replacing, write_text
+from .files import fresh, replacing, write_text
 
 T = TypeVar("T")
 # A spreadsheet would run a cell that starts like this. A leading apostrophe keeps it text.
@@ -36,7 +36,7 @@ def _encode(rows: Sequence[Sequence[object]], *, escape: bool = False) -> str:
 
 
 def read_rows(path: Path, header: Sequence[str], parse: Callable[[list[str]], T]) -> Iterator[T]:
-    with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+    with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith("\n"):
                 return
@@ -57,7 +57,7 @@ def last_row(path: Path) -> dict[str, str]:
     """Empty if the file has no row, or does not exist."""
     if not path.exists():
         return {}
-    with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+    with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
         lines = [file.readline(), *deque((line for line in file if line.endswith("\n")), maxlen=1)]
     return next(csv.DictReader(lines), {})
 
@@ -66,7 +66,7 @@ class CsvLog:
     def __init__(self, path: Path, header: Sequence[str], *, fence: bool = False) -> None:
         """With `fence`, the file is replaced by a copy, out of reach of an earlier writer that may be alive."""
         self.path, self.header = path, header
-        if not path.exists():
+        if not fresh(path).exists():
             write_text(path, _encode([header]))
         elif fence:
             with replacing(path) as draft:

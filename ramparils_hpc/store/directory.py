@@ -21,7 +21,7 @@ from ..scenario.validate import validate
 from ..space.parse import parse_space
 from . import checkpoint, lock
 from .csvlog import read_rows
-from .files import write_text
+from .files import fresh, write_text
 
 FORMAT_VERSION = 1
 MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances.json"
@@ -54,7 +54,7 @@ class RunDirectory:
         if not self.exists:
             raise InputError(self.name, "this is not a run directory. Give the folder that `run` or `submit` made.")
         try:
-            manifest = dict(yaml.load((self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
+            manifest = dict(yaml.load(fresh(self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
             version, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
         except (yaml.YAMLError, TypeError, ValueError, KeyError):
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
@@ -103,7 +103,7 @@ class RunDirectory:
             scenario = scenario.model_copy(update={"execdir": str(find_execdir(scenario, source))})
         text = (self.path / SPACE).read_text(encoding="utf-8")
         space = parse_space(text, self.path / SPACE)
-        lists = json.loads((self.path / LISTS).read_bytes())
+        lists = json.loads(fresh(self.path / LISTS).read_bytes())
         if scenario.test_instance_file != frozen.test_instance_file:
             lists["test"] = read_test_instances(scenario, source)
         return Problem(scenario, space, text, space.config(manifest["start"]), lists["train"], lists["test"], source)

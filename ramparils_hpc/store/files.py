@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -24,6 +24,14 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
     with replacing(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def fresh(path: Path) -> Path:
+    """The path, after making a caching filesystem look again: a read of a known byte expires the size it remembers."""
+    with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+        file.read(1)
+        os.fstat(file.fileno())
+    return path
 
 
 def _sync(path: Path) -> None:

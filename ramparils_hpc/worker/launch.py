@@ -41,7 +41,7 @@ def allow_open_files() -> None:
 
 def main(stem: Path, slots: int, lifetime: float) -> int:
     out = os.open(stem.with_suffix(".out"), os.O_WRONLY | os.O_APPEND)
-    if os.fstat(out).st_size:
+    if mailbox.Reader(stem.with_suffix(".out"), len(mailbox.UNUSED)).read():
         print("This job was restarted, and its driver has replaced it.", file=sys.stderr)
         return 0
     used = time.time() - float(os.environ.get(JOB_START_VARIABLE, time.time()))

@@ -4,6 +4,7 @@ It runs as a process of its own, which gives sbatch a clean environment and lets
 """
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,10 +33,21 @@ class Recipe(NamedTuple):
     def executor(self, folder: Path, count: int) -> "SlurmExecutor":
         from submitit import SlurmExecutor
 
+        executor = SlurmExecutor(folder, python=self.python)
+        executor.update_parameters(**self._parameters(count))
+        return executor
+
+    def script(self, folder: Path, count: int) -> str:
+        """For a dry run. submitit has no public way to show a script without submitting it."""
+        from submitit.slurm.slurm import _make_sbatch_string
+
+        command = f"{self.python or shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(folder))}"
+        return _make_sbatch_string(command, folder, map_count=count if count > 1 else None, **self._parameters(count))
+
+    def _parameters(self, count: int) -> dict[str, Any]:
         named = {"nodes", "time", "job-name"}
         extra: dict[str, Any] = {name: value for name, value in self.options.items() if name not in named}
-        executor = SlurmExecutor(folder, python=self.python)
-        executor.update_parameters(
+        return dict(  # noqa: C408
             job_name=self.options["job-name"],
             time=int(self.options["time"]),
             array_parallelism=count,
@@ -47,7 +59,6 @@ class Recipe(NamedTuple):
             # submitit always asks for a warning signal. This one goes to the batch shell alone, which ignores it.
             additional_parameters=extra | {"signal": "B:URG@0"},
         )
-        return executor
 
 
 def submit(batch: Path, recipe: Recipe, count: int, greeting: Message) -> None:

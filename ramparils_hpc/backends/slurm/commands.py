@@ -53,7 +53,7 @@ class Call:
         self._streams = [tempfile.TemporaryFile("w+", errors="replace") for _ in range(2)]  # noqa: SIM115
         self._started = time.monotonic()
         self._process = subprocess.Popen(
-            command,
+            ["/bin/sh", "-c", 'exec "$@"', "sh", *command],  # so that a missing command fails like any other
             stdin=subprocess.DEVNULL,
             stdout=self._streams[0],
             stderr=self._streams[1],

@@ -1,0 +1,92 @@
+"""`status` and `stop`: dealing with a run from outside its driver, on any node."""
+
+import sys
+import time
+from collections.abc import Iterator
+
+from ..backends.slurm import commands, driver_job
+from ..backends.slurm.backend import STEADY_QUERY, cancel_workers
+from ..errors import TuningError
+from ..store.directory import CONTROL, STATUS, WORKERS, RunDirectory
+from ..store.lock import holders
+from . import wording
+from .progress import panel
+from .snapshot import INTERRUPTED, PENDING, RUNNING, Snapshot
+
+# A heartbeat this old is a dead driver's, even by a clock that is somewhat off.
+DEAD_AFTER = 90.0
+WATCH_INTERVAL, STOP_PATIENCE = 2.0, 90.0
+
+
+def _has_driver(directory: RunDirectory, now: Snapshot) -> bool:
+    conditions = set(holders(directory.path).values())
+    return "alive" in conditions or ("unknown" in conditions and time.time() - now.updated < DEAD_AFTER)
+
+
+def observe(directory: RunDirectory) -> Iterator[Snapshot]:
+    """The run as it is now, each time. It writes nothing, and asks Slurm only about a driver that is not running."""
+    directory.manifest()
+    job, asked = None, -STEADY_QUERY
+    while True:
+        now = Snapshot.read(directory.path / STATUS)
+        if now.state in (PENDING, RUNNING):
+            if _has_driver(directory, now):
+                asked = -STEADY_QUERY
+            elif (again := Snapshot.read(directory.path / STATUS)) != now:
+                now = again  # the driver ended just now
+            else:
+                if time.monotonic() - asked >= STEADY_QUERY:
+                    job, asked = driver_job.find(directory), time.monotonic()
+                now.state, now.slots_busy = PENDING if job else INTERRUPTED, 0
+                now.message = (
+                    f"The driver's job {job.id} is {job.state.lower()} (reason: {job.reason})."
+                    if job
+                    else "The driver is gone. `resume` or `submit` goes on with the run."
+                )
+        yield now
+
+
+def describe(now: Snapshot) -> str:
+    rows = [("State", f"{now.state}{'. ' + now.message if now.message else ''}"), *wording.rows(now)]
+    if len(now.cpu_models) > 1:
+        rows.append(("CPUs", f"a mix: {'; '.join(now.cpu_models)}"))
+    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+
+
+def watch(directory: RunDirectory, *, as_json: bool) -> None:
+    """Until the run has no driver and expects none."""
+    from rich.live import Live
+
+    with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        for now in observe(directory):
+            over = now.state not in (PENDING, RUNNING)
+            if sys.stdout.isatty() and not (as_json or over):
+                live.update(panel(now), refresh=True)
+            else:
+                live.stop()
+                print(now.to_json(indent=None) if as_json else describe(now) + "\n", flush=True)
+            if over:
+                return
+            time.sleep(WATCH_INTERVAL)
+
+
+def stop(directory: RunDirectory) -> str:
+    directory.manifest()
+    status, give_up = directory.path / STATUS, time.monotonic() + STOP_PATIENCE
+    asked = False
+    while _has_driver(directory, Snapshot.read(status)):
+        if time.monotonic() > give_up:
+            raise TuningError(f"The driver of {directory.name} does not answer. End its process, or scancel its job.")
+        # Again each time, since a driver that is only starting clears an old request.
+        with (directory.path / CONTROL).open("r+" if (directory.path / CONTROL).exists() else "w") as control:
+            control.write("s")
+        asked = True
+        time.sleep(0.3)
+    job = driver_job.find(directory)
+    if job and (job.state == "PENDING" or not asked):
+        commands.cancel_named(job.name, job.id).finish()
+    if not asked and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(directory.job_name()):
+        raise TuningError(f"Slurm has not confirmed that the workers ended. Try: scancel --name={directory.job_name()}")
+    if not (asked or job):
+        return f"{directory.name} has no driver, and no worker is left."
+    return f"Stopped. The best configuration so far is in {directory.name}/incumbent.yaml; `resume` goes on."

@@ -1,0 +1,68 @@
+"""`submit`: freezes the run, and sends its driver to the queue."""
+
+import math
+import shlex
+from pathlib import Path
+
+from ..backends.slurm import driver_job
+from ..backends.slurm.backend import recipe_for
+from ..backends.slurm.options import START_UP, check_cluster, worker_options
+from ..errors import TuningError
+from ..scenario.schema import Scenario
+from ..store.directory import STATUS, WORKERS, RunDirectory
+from . import snapshot
+from .intake import Resume, Start
+from .progress import Progress
+from .session import claim, explaining_storage
+from .snapshot import Snapshot
+
+
+def submit(directory: RunDirectory, intake: Start | Resume) -> str:
+    """Returns the job's id."""
+    problem, progress = intake.preview(directory), Progress(quiet=True)
+    scenario = problem.scenario
+    if scenario.slurm:
+        check_cluster(problem, directory.path, worker_options(scenario, scenario.slurm))
+    check_cluster(problem, directory.path, driver_job.options(scenario, Path("/"), "ramparils"), "driver")
+    if directory.exists and (job := driver_job.find(directory)) and job.state != "COMPLETING":
+        raise TuningError(f"{directory.name} already has a driver: job {job.id} is {job.state.lower()}.")
+    with explaining_storage(directory):
+        with claim(directory, progress, []):
+            scenario = intake.apply(directory).scenario
+            now = Snapshot.read(directory.path / STATUS)
+            now.state, now.message, now.tuner_timeout = snapshot.PENDING, "", scenario.tuner_timeout
+            now.write(directory.path / STATUS)
+        job_id = driver_job.submit(
+            directory, scenario, driver_job.options(scenario, directory.path, directory.job_name())
+        )
+    for note in problem.notes:
+        progress.print(note)
+    progress.print(f"Submitted. Follow it with: ramparils-hpc status {shlex.quote(directory.name)}")
+    return job_id
+
+
+def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
+    """The scripts and the cost. It writes nothing, and needs no Slurm."""
+    scenario = intake.preview(directory).scenario
+    name = directory.job_name() if directory.exists else "ramparils-RUN"
+    parts = [driver_job.script(scenario, directory.path, driver_job.options(scenario, directory.path, name))]
+    if slurm := scenario.slurm:
+        script = recipe_for(scenario, slurm, name).script(directory.path / WORKERS / "BATCH", slurm.workers)
+        parts.append(f"# ---- The workers' job array, which the driver submits ----\n{script}")
+    workers, driver = most_core_hours(scenario, Snapshot.read(directory.path / STATUS))
+    queueing = ", and 1 more for each hour in which no worker is up" if slurm else ""
+    parts.append(f"# The run costs at most {math.ceil(10 * (workers + driver)) / 10:g} core-hours{queueing}.")
+    return "\n".join(parts)
+
+
+def most_core_hours(scenario: Scenario, now: Snapshot) -> tuple[float, float]:
+    """For the workers and for the driver, if all workers stay up until the budget ends."""
+    longest = min(
+        (scenario.tuner_timeout or math.inf) - now.elapsed,
+        (scenario.cpu_budget or math.inf) - now.solver_seconds,
+        ((scenario.max_runs or math.inf) - now.runs) * scenario.wall_limit,
+    )
+    hours = (max(0.0, longest) + START_UP / 5) / 3600
+    if slurm := scenario.slurm:
+        return slurm.workers * slurm.slots * slurm.cpus_per_run * hours, hours
+    return 0.0, (scenario.cores or 1) * hours

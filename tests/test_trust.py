@@ -1,0 +1,103 @@
+"""Cases in which a careless configurator returns the wrong winner."""
+
+import math
+
+import pytest
+from test_properties import APPROACHES
+from virtual import GRID, Tuned, rough, table
+
+from ramparils_hpc.driver import result, snapshot
+
+pytestmark = pytest.mark.parametrize("approach", APPROACHES)
+
+
+def quality(*costs):
+    return [cost if isinstance(cost, tuple) else ("ok", 1, cost) for cost in costs]
+
+
+def summary(tuned):
+    return result.summary(tuned.driver, snapshot.take(tuned.driver, "finished"))
+
+
+@pytest.mark.parametrize("cheat", [("CRASHED", 0.001, 0), ("GaveUp", 0.001, 0), ("ok", -1, 0), ("ok", math.nan, 0)])
+def test_a_quick_failure_does_not_win(approach, cheat):
+    assert Tuned(*table(start=[3, 3], cheat=[cheat] * 2, good=[2, 2]), 2, approach=approach).best == {"x": "good"}
+
+
+CRASH = ("CRASHED", 1, 0)
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        {"start": quality(9, 9), "cheat": quality(("TIMEOUT", 50, 0), 1), "good": quality(5, 5)},
+        {"start": quality(CRASH, 1), "good": quality(5e8, 5e8)},
+        {"start": quality(-5, -5), "good": quality(100, -200), "fair": quality(-6, -6)},
+        {"start": quality(9, 9), "cheat": quality(math.nan, 1), "good": quality(5, 5)},
+        {"start": quality(9, 9), "good": quality(("TIMEOUT", 50, 3), 0)},
+        {"start": quality(CRASH, 1, 9), "good": quality(100, CRASH, 8)},
+    ],
+)
+def test_quality(approach, costs):
+    assert Tuned(*table(**costs), len(costs["good"]), approach=approach, run_obj="quality").best == {"x": "good"}
+
+
+def test_quality_is_capped_only_with_a_floor(approach):
+    costs = {"good": quality(*[-4] * 8), "bad": quality(*[100] * 8)}
+    keys = {"slots": 1, "approach": approach, "run_obj": "quality", "initial_fidelity": 8, "max_runs": 99}
+    floored, free = Tuned(*table(**costs), 8, quality_floor=-5, **keys), Tuned(*table(**costs), 8, **keys)
+    assert floored.best == free.best == {"x": "good"}
+    assert (len(floored.runs), len(free.runs)) == (9, 16)
+
+
+def test_a_floor_that_proves_wrong_is_dropped(approach):
+    costs = {"start": quality(-9, 20), "good": quality(30, -90)}
+    tuned = Tuned(*table(**costs), 2, approach=approach, run_obj="quality", quality_floor=0)
+    assert tuned.best == {"x": "good"}
+    assert "below quality_floor" in summary(tuned)
+
+
+def test_a_median_is_not_capped_by_its_sum(approach):
+    tuned = Tuned(*table(start=[2, 2, 2], good=[49, 1, 1]), 3, approach=approach, overall_obj="median")
+    assert tuned.best == {"x": "good"}
+
+
+@pytest.mark.parametrize(("overall", "best"), [("mean", "risky"), ("par10", "safe"), ("mean1000", "safe")])
+def test_the_penalty_decides_what_a_timeout_is_worth(approach, overall, best):
+    assert Tuned(*table(safe=[30, 30], risky=[1, 99]), 2, approach=approach, overall_obj=overall).best == {"x": best}
+
+
+def test_fast_on_the_first_instance_and_hopeless_on_the_rest(approach):
+    def runtime(active, i):
+        return 1 + 0.01 * int(active["q"]) if active["p"] == "0" else 99 if i else 0.1
+
+    tuned = Tuned(GRID, runtime, 50, approach=approach, cutoff_time=5, tuner_timeout=40)
+    assert tuned.best["p"] == "0"
+
+
+@pytest.mark.parametrize("failure", [99, CRASH])
+def test_a_default_that_fails_everywhere(approach, failure):
+    tuned = Tuned(GRID, lambda active, i: 1 if active["s"] == "2" else failure, approach=approach, cutoff_time=3)
+    assert tuned.best["s"] == "2"
+
+
+def test_a_wrong_answer_cannot_win_however_many_give_it(approach):
+    def solver(active, i):
+        return ("UNSAT" if i == 2 else "SAT", 0.1, 0) if active["p"] != "0" else ("SAT", 4 - int(active["q"]), 0)
+
+    tuned = Tuned(GRID, solver, approach=approach, slots=8)
+    assert (tuned.best["p"], tuned.best["q"]) == ("0", "3")
+    assert "contradict each other on 1 instance. On 2," in summary(tuned)
+
+
+def test_the_majority_decides_where_the_default_has_no_answer(approach):
+    answers = {"start": [99], "liar": [("Theorem", 1, 0)], "good": [("sat", 1.5, 0)], "slow": [("sat", 2, 0)]}
+    assert Tuned(*table(**answers), 1, approach=approach, pruning=False).best == {"x": "good"}
+
+
+def test_the_final_race_takes_only_what_it_needs_within_its_share(approach):
+    for n, earliest, latest in ((3, 285, 300.5), (5000, 255, 256)):
+        tuned = Tuned(GRID + "v {0, 1, 2, 3} [0]", rough(), n, approach=approach, slots=8)
+        assert earliest <= tuned.states.query("stage == 'confirm'").elapsed.min() <= latest
+        assert tuned.driver.ledger.elapsed < 300.5
+    assert "confirm" not in set(Tuned(GRID, rough(), approach=approach, confirm=0, tuner_timeout=30).runs.purpose)

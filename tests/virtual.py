@@ -1,0 +1,84 @@
+"""Tuning runs in virtual time, for tests of the search."""
+
+import re
+import tempfile
+from pathlib import Path
+from random import Random
+
+import pandas as pd
+from hypothesis import strategies as st
+from simulation import simulate
+
+from ramparils_hpc.worker.protocol import Answer
+
+GRID = "".join(f"{name} {{0, 1, 2, 3}} [0]\n" for name in "pqrstu")
+
+
+class Tuned:
+    """`solver(active, instance number)` gives a runtime, or the fields of an answer."""
+
+    def __init__(self, params, solver, n=4, *, slots=4, folder=None, watch=lambda driver: None, cluster=(), **keys):
+        self.calls = []
+
+        def answer(active, key):
+            self.calls.append((dict(active), key))
+            reply = solver(active, int(key.instance))
+            return Answer(*reply) if isinstance(reply, tuple) else Answer("ok", reply, 1.0)
+
+        budget = {} if keys.keys() & {"max_runs", "cpu_budget"} else {"tuner_timeout": 300}
+        keys = {"instances": [str(i) for i in range(n)], "cutoff_time": 50} | budget | keys
+        with tempfile.TemporaryDirectory() as scratch:
+            place = folder or Path(scratch)
+            self.driver = simulate(place, params, answer, keys, watch, slots=slots, **dict(cluster))
+            self.log = (place / "run.log").read_text()
+            self.runs, self.states, self.trajectory = (
+                pd.read_csv(place / f"{name}.csv") for name in ("runs", "state", "trajectory")
+            )
+        self.search = self.driver.search
+        self.best = self.search.state.incumbent.active
+
+    def lines(self, pattern):
+        return re.findall(rf"^\[ *[\d.]+s\] {pattern}$", self.log, re.MULTILINE)
+
+
+def rough(seed=0, scale=1.0):
+    """Runtimes with no structure at all, so that local optima abound."""
+    return lambda active, i: scale * Random(f"{seed}{sorted(active.items())}{i}").lognormvariate(0, 0.7)
+
+
+def table(**costs):
+    """The parameter file and solver for one parameter whose values have the given costs per instance."""
+    return f"x {{{', '.join(costs)}}} [{next(iter(costs))}]", lambda active, i: costs[active["x"]][i]
+
+
+@st.composite
+def spaces(draw):
+    """A parameter file, with the domains, conditions and forbidden clauses that it states. The default is all 0."""
+    domains = {f"p{k}": "0123"[: draw(st.integers(1, 4))] for k in range(draw(st.integers(1, 5)))}
+    names = list(domains)
+    conditions = [
+        (child, parent, draw(st.sets(st.sampled_from(domains[parent]), min_size=1)))
+        for k, child in enumerate(names[1:], 1)
+        for parent in draw(st.lists(st.sampled_from(names[:k]), max_size=2))
+    ]
+    clauses = [
+        {name: draw(st.sampled_from(domains[name])) for name in draw(st.sets(st.sampled_from(names), min_size=1))}
+        for _ in range(draw(st.integers(0, 3)))
+    ]
+    clauses = [dict(sorted(clause.items())) for clause in clauses if set(clause.values()) != {"0"}]
+    lines = [f"{name} {{{', '.join(values)}}} [0]" for name, values in domains.items()]
+    lines += [f"{child} | {parent} in {{{', '.join(sorted(values))}}}" for child, parent, values in conditions]
+    lines += ["{" + ", ".join(map("=".join, clause.items())) + "}" for clause in clauses]
+    return "\n".join(draw(st.permutations(lines))), domains, conditions, clauses
+
+
+def active_part(values, conditions):
+    active = {}
+    for name, value in sorted(values.items()):
+        if all(active.get(parent) in allowed for child, parent, allowed in conditions if child == name):
+            active[name] = value
+    return active
+
+
+def is_forbidden(active, clauses):
+    return any(clause.items() <= active.items() for clause in clauses)
