@@ -23,6 +23,10 @@ def _joined(value: object) -> object:
     return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
+def _switch(value: object) -> object:
+    return {"true": True, "": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
 def _one_line(text: str) -> str:
     if re.search(r"[\x00\n\r]", text):
         raise ValueError("the value has a line break. Keep it on one line")
@@ -49,7 +53,7 @@ Lower = BeforeValidator(_lower)
 Time = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1000 * YEAR)]
 Megabytes = Annotated[float, BeforeValidator(megabytes), Field(gt=0)]
 Line = Annotated[str, AfterValidator(_one_line)]
-Options = dict[Annotated[str, AfterValidator(_option)], bool | Line]
+Options = dict[Annotated[str, AfterValidator(_option)], Annotated[bool | Line, BeforeValidator(_switch)]]
 
 
 def key(default: Any, description: str, *, mutable: bool = False, **limits: Any) -> Any:

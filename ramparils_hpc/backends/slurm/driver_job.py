@@ -36,7 +36,8 @@ def _template() -> tuple[dict[str, str | bool], str]:
 def options(scenario: Scenario, folder: Path, name: str, now: commands.Options | None = None) -> dict[str, str | bool]:
     """`now` has the options of the job that this one succeeds."""
     slurm, now = scenario.slurm or Slurm.model_validate({}), now or {}
-    chosen = _template()[0] | {key: value for key, value in job_options(slurm).items() if key in _SHARED}
+    chosen = _template()[0] | {"mem-per-cpu": "2G"}  # not in the template, where it would clash with a --mem by hand
+    chosen |= {key: value for key, value in job_options(slurm).items() if key in _SHARED}
     chosen |= dict(now) | job_options(slurm.driver)
     limit = minutes(slurm.driver.time) if slurm.driver.time else int(now.get("time", worker_minutes(scenario, slurm)))
     chosen |= {
