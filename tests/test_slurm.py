@@ -213,7 +213,8 @@ def test_the_template_works_by_hand_in_a_job_that_has_mem(project):
 @pytest.mark.parametrize("requeue", [True, False])
 @pytest.mark.parametrize("how", ["warning", "preemption"])
 def test_the_driver_comes_back_and_then_stays_dead_after_scancel(endless, how, requeue):
-    project = endless(driver={"partition": "scavenge", "sbatch": {"no-requeue": not requeue, "nodelist": "node4"}})
+    driver = {"partition": "scavenge", "sbatch": {"no-requeue": not requeue, "nodelist": "node4"}}
+    project = endless(driver=driver, sbatch={"exclude": "node4"})
     first = project.call("submit", "scenario.yaml").stdout.strip()
     wait_for_workers(project)
     workers = set(project.runs.job_id)
