@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
-from landscape import SHAPES, Landscape, generate
+from landscape import SHAPES, TWISTED, Landscape, generate
 
 MODULES = {"ramparils": "ramparils", "ours": "ramparils_hpc"}
 CALL = """
@@ -50,7 +50,7 @@ def tune(tuner: str, land: Landscape, slots: int, seconds: float) -> tuple[float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tuners", nargs="+")
-    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=list(SHAPES))
+    parser.add_argument("--shapes", nargs="+", default=list(SHAPES), choices=list(SHAPES | TWISTED))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3, 4])
     parser.add_argument("--slots", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=60)

@@ -33,6 +33,7 @@ class Shape:
     pairs: int  # interacting pairs
     coupling: float  # size of an interaction
     noise: float
+    twist: str = ""  # a structure that no additive model has
 
 
 SHAPES = {
@@ -40,6 +41,10 @@ SHAPES = {
     "prover": Shape(32, 0.3, 0.25, 0.25, 0.3, 0.8, 1.1, 10, 0.15, 0.5),
     "mip": Shape(75, 0.4, 0.1, 0.3, 0.6, 0.7, 1.3, 15, 0.1, 0.3),
     "rugged": Shape(20, 0.2, 0.1, 0.1, 0.1, 0.5, 0.4, 24, 0.22, 0.4),
+}
+TWISTED = {
+    twist: Shape(24, 0.4, 0.1, 0.2, 0.4, 0.8, strength, 0, 0.0, 0.35, twist)
+    for twist, strength in (("plateaus", 0.1), ("thresholds", 0.2), ("parity", 0.3), ("families", 0.6))
 }
 
 
@@ -136,9 +141,56 @@ class Landscape:
         (folder / "train.txt").write_text("".join(f"{p}\n" for p in paths))
 
 
+def _roots(land: Landscape, rng: random.Random, sizes: range) -> list[str]:
+    names = [n for n, domain in land.domains.items() if n not in land.parents and len(domain) in sizes]
+    return rng.sample(names, len(names))
+
+
+def _other(land: Landscape, name: str, rng: random.Random) -> str:
+    return rng.choice([value for value in land.domains[name] if value != land.default[name]])
+
+
+def plateaus(land: Landscape, rng: random.Random):
+    """Nothing is gained until two or three parameters are all right."""
+    names = _roots(land, rng, range(2, 6))
+    for group, (at, size) in enumerate(((0, 2), (2, 2), (4, 3)), 2000):
+        if literals := {name: _other(land, name, rng) for name in names[at : at + size]}:
+            yield group, -0.5, literals
+
+
+def thresholds(land: Landscape, rng: random.Random):
+    """Each step of an ordered domain gains a little, up to a cliff."""
+    for group, name in enumerate(_roots(land, rng, range(7, 8))[:5], 2000):
+        values = land.domains[name] if land.domains[name].index(land.default[name]) < 4 else land.domains[name][::-1]
+        start = values.index(land.default[name])
+        edge = rng.randint(start + 1, 5)
+        for step, value in enumerate(values):
+            yield group, 1.5 if step > edge else -0.15 * (step - start), {name: value}
+
+
+def parity(land: Landscape, rng: random.Random):
+    """Each of a pair hurts alone, and both together help."""
+    names = _roots(land, rng, range(2, 5))
+    for group, pair in enumerate(zip(names[:8:2], names[1:8:2], strict=False), 2000):
+        literals = {name: _other(land, name, rng) for name in pair}
+        yield from ((group, 0.4, {name: value}) for name, value in literals.items())
+        yield group, -1.15, literals
+
+
+def families(land: Landscape, rng: random.Random):
+    """Values that help some families of instances as much as they hurt others."""
+    for number, name in enumerate(_roots(land, rng, range(2, 9))[:6]):
+        for step, value in enumerate(value for value in land.domains[name] if value != land.default[name]):
+            group = 2000 + 100 * number + 2 * step
+            yield from ((group, 0.9, {name: value}), (group + 1, -0.9, {name: value}))
+
+
+TWISTS = {twist.__name__: twist for twist in (plateaus, thresholds, parity, families)}
+
+
 def generate(name: str, seed: int, shape: Shape | None = None) -> Landscape:
     """One landscape of a named shape; its default configuration's median runtime is 0.8 s."""
-    shape, rng = shape or SHAPES[name], random.Random(f"{name}/{seed}")
+    shape, rng = shape or (SHAPES | TWISTED)[name], random.Random(f"{name}/{seed}")
     land = Landscape(rng.getrandbits(48), shape.noise)
     names = [f"p{i:02}" for i in range(shape.parameters)]
     live = rng.sample(names, round(len(names) * (1 - shape.dead)))
@@ -177,6 +229,8 @@ def generate(name: str, seed: int, shape: Shape | None = None) -> Landscape:
             for u, x in zip(land.domains[pair[0]], sides[0], strict=True)
             for v, y in zip(land.domains[pair[1]], sides[1], strict=True)
         ]
+    if shape.twist:
+        land.terms += list(TWISTS[shape.twist](land, rng))
     land.offset = math.log(0.8 / sorted(land.runtimes(land.default, TEST))[len(TEST) // 2])
     return land
 

@@ -29,6 +29,7 @@ class Backend(Protocol):
     workers: int
     slots: int
     orphan_exit: float
+    real_time: bool
     polled: bool  # whether messages wait for the next poll, or wake their reader
     reasons: list[str]  # why workers are pending
 

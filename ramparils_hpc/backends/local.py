@@ -20,7 +20,7 @@ WORKER_VARIABLE = "RAMPARILS_WORKER"
 
 
 class LocalBackend:
-    workers, orphan_exit, polled = 1, math.inf, False
+    workers, orphan_exit, polled, real_time = 1, math.inf, False, True
 
     def __init__(self, folder: Path, cores: int) -> None:
         self.slots = cores or len(os.sched_getaffinity(0))

@@ -100,7 +100,7 @@ class VirtualWorker:
 
 
 class VirtualBackend:
-    orphan_exit = math.inf
+    orphan_exit, real_time = math.inf, False
 
     def __init__(
         self,

@@ -1,24 +1,26 @@
 """The driver. It runs the same on real workers and in virtual time."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
 from ..backends.base import Backend
 from ..errors import TuningError
 from ..pool.pool import Pool
-from ..records import CAPPED, CRASHED, Incumbent, RunKey
+from ..records import CAPPED, CRASHED, Incumbent, Run, RunKey
 from ..scenario.instances import training_tasks
 from ..scenario.problem import Problem
 from ..scenario.programs import instance_digest
 from ..search.budget import Amount
-from ..search.context import Search
+from ..search.context import TRAINING, Search
 from ..search.state import Event, Reign
 from ..search.want import Request, Step, Want
 from ..space.model import Config
 from ..store.checkpoint import Checkpoint
 from .journal import Journal
 from .ledger import Ledger
+from .thinker import Thinker
 
 SYNC_INTERVAL = 0.5
 # A longer gap between two turns means that the driver was frozen, which the budget does not pay for.
@@ -41,15 +43,22 @@ class Driver:
         self.pool.prefetching = not self._repeatable
         # Spare runs cost nothing only if the budget is in wall time.
         self._speculating = backend.workers * backend.slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
+        self._thinker = Thinker()
+        if backend.real_time and not self._repeatable:
+            self.search.background = self._thinker.submit
         self._configs: dict[RunKey, Config] = {}
         self._turn = self._synced = backend.now()
 
     def _restore(self) -> None:
         search, rows = self.search, self.checkpoint.trajectory()
+        latest: deque[Run] = deque(maxlen=search.memory)
         for run in self.checkpoint.runs():
             self.ledger.add(run)
             search.observe(run)
-        configs = self.checkpoint.configs({row.config_id for row in rows})
+            if run.purpose in TRAINING:
+                latest.append(run)
+        configs = self.checkpoint.configs({row.config_id for row in rows} | {run.config_id for run in latest})
+        search.recent.extend((run, configs[run.config_id]) for run in latest if run.config_id in configs)
         search.reigns += [Reign(configs[r.config_id], r.score, r.n_runs) for r in rows if r.config_id in configs]
         if search.reigns and search.reigns[-1].config != search.state.incumbent:
             search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
@@ -78,6 +87,7 @@ class Driver:
             pool.backend.wait(pool.interval if waiting else 0.001)
 
     def close(self, *, dismiss: bool) -> None:
+        self._thinker.close()
         self.pool.close(dismiss=dismiss)
         self._record(closing=True)
         self._save_steps()
@@ -98,7 +108,7 @@ class Driver:
         pool, elapsed = self.pool, round(self.ledger.elapsed, 3)
         for key, bound in pool.bounds:
             self.search.table.raise_bound(key, bound)
-        runs, aborted = [], None
+        runs, configs, aborted = [], [], None
         for reported, cause in pool.results:
             run = reported._replace(elapsed=elapsed)
             config = self._configs.pop(run.key, None)
@@ -108,12 +118,13 @@ class Driver:
                 run = run._replace(outcome=CAPPED, runtime=0.0, censored=True)
                 aborted = self.journal.describe_crash(run, config, cause) if config else aborted
             runs.append(run)
+            configs.append(config)
         pool.bounds.clear()
         pool.results.clear()
         self.checkpoint.add_runs(runs)
-        for run in runs:
+        for run, config in zip(runs, configs, strict=True):
             self.ledger.add(run)
-            self.search.observe(run)
+            self.search.observe(run, config)
         self.ledger.lost, pool.lost = self.ledger.lost + pool.lost, 0
         self.update_budget()
         if aborted and not closing:

@@ -133,8 +133,8 @@ class Scenario(Section):
     cores: int = key(0, "Local runs at once. 0 means the CPUs that this process may use.", mutable=True, ge=0, le=4096)
     slurm: Slurm | None = key(None, "Sends the runs to Slurm; see below.", mutable=True)
 
-    approach: Annotated[Literal["focused", "basic", "random", "paramils"], Lower] = key(
-        "focused", "`focused`, `basic`, `random` or `paramils`."
+    approach: Annotated[Literal["focused", "basic", "random", "paramils", "racing"], Lower] = key(
+        "focused", "`racing`, `focused`, `paramils`, `basic` or `random`."
     )
     max_fidelity: int | None = key(
         None, "The most runs of one configuration. Default: all instances.", ge=1, le=1_000_000

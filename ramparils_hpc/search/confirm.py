@@ -21,9 +21,14 @@ class Finalist(NamedTuple):
 
 
 def finalists(search: Search) -> list[Finalist]:
-    """The incumbent, those just before it, the one that was crowned on the most runs, and the start."""
+    """The incumbent, those just before it, the one that was crowned on the most runs, and the start.
+
+    Challengers that were still on their way take the places of the older incumbents.
+    """
     reigns, incumbent = search.reigns, search.state.incumbent
     field = {incumbent: 0}
+    for config in search.hopefuls():
+        field.setdefault(config, max(search.state.fidelity, search.table.finished(incumbent.id)))
     proven = max(range(len(reigns)), key=lambda index: (reigns[index].n_runs, index), default=0)
     for index in reversed(range(len(reigns) - 1)):
         if len(field) < RECENT or index in (proven, 0):

@@ -1,7 +1,9 @@
 """What all approaches share: the results so far, the committed state, and the way to ask for more."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -15,9 +17,16 @@ from .deepening import schedule
 from .objective import Objective
 from .state import Event, Reign, Score, State
 from .table import Table
-from .want import Need, Want, covers, requests
+from .want import Need, T, Want, covers, requests
 
 TRAINING = ("search", "confirm")
+MEMORY, MEMORY_CELLS = 8000, 3_000_000
+
+
+def _at_once(work: Callable[[], T]) -> Future[T]:
+    done: Future[T] = Future()
+    done.set_result(work())
+    return done
 
 
 class Search:
@@ -38,11 +47,24 @@ class Search:
         self.wall_time = self.longest_run = 0.0
         self.slots = self.width = 1  # set by the driver: the runs that can go at once, and that it can take now
         self.spare: Callable[[], Iterable[Need]] = tuple
+        self.hopefuls: Callable[[], Iterable[Config]] = tuple
+        self.background: Callable[[Callable[[], Any]], Future[Any]] = _at_once  # the driver may offer a thread
+        # The latest runs, for an approach that learns from them. It takes them out as it goes.
+        self.memory = min(MEMORY, MEMORY_CELLS // len(space.parameters)) if scenario.approach == "racing" else 0
+        self.recent: deque[tuple[Run, Config]] = deque(maxlen=self.memory)
+        self._overhead = 0.0
         self._carried: list[Run] = []
 
-    def observe(self, run: Run) -> None:
+    @property
+    def overhead(self) -> float:
+        """The wall time that a solved run takes beyond what it reports."""
+        return self._overhead / max(1, self.valid)
+
+    def observe(self, run: Run, config: Config | None = None) -> None:
         if run.purpose not in TRAINING:
             return
+        if config and self.memory:
+            self.recent.append((run, config))
         self.table.add(run)
         if self.table.cutoff < self.scenario.cutoff_time:
             self._carried.append(run)
@@ -53,6 +75,7 @@ class Search:
             self.longest_run = max(self.longest_run, run.wall_time)
             if run.outcome == SOLVED:
                 self.valid += 1
+                self._overhead += max(0.0, run.wall_time - run.runtime)
                 self.answers.add(run)
             elif self.table.objective.quality:
                 self.valid += not math.isnan(self.table.objective.cost(run, run.cutoff) or 0.0)

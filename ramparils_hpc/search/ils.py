@@ -9,10 +9,11 @@ from .context import Search
 from .dominance import DominanceJudge
 from .judge import Judge
 from .lookahead import Lookahead
+from .sweep import Sweep
 from .want import Step, Want
 
 # After this many rounds that needed no run, the search looks for configurations that it has not reached.
-IDLE_ROUNDS, SWEEP = 20, 200
+IDLE_ROUNDS = 20
 
 
 class Ils:
@@ -24,7 +25,7 @@ class Ils:
         self.judge = DominanceJudge(search) if scenario.approach == "paramils" else Judge(search)
         self.lookahead = Lookahead(self.judge)
         search.spare = self.lookahead.needs
-        self._unswept = iter(search.space)
+        self._sweep = Sweep(search)
         self._idle = 0
 
     def run(self) -> Step[None]:
@@ -135,12 +136,4 @@ class Ils:
         self._idle = self._idle + 1 if idle and judge.level(search.state.incumbent) == search.phase.n else 0
         if idle:
             yield Want()
-        if self._idle < IDLE_ROUNDS:
-            return False
-        batch = list(islice(self._unswept, SWEEP))
-        rivals = [config for config in batch if not search.space.forbids(config)]
-        thorough = Judge(search, search.phase.n)
-        while winner := (yield from thorough.first_better(rivals, search.state.incumbent)):
-            search.crown(winner, search.phase.n)
-            search.commit(home=winner, current=winner)
-        return len(batch) < SWEEP
+        return self._idle >= IDLE_ROUNDS and (yield from self._sweep.advance())

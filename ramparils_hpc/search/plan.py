@@ -70,7 +70,7 @@ class _Closing:
         search, share = self._search, self._search.scenario.confirm
         if search.budget.spent < 1 - share:
             return False
-        if self._reigns != len(search.reigns):
+        if self._reigns != len(search.reigns) or search.hopefuls():
             self._reigns, self._field = len(search.reigns), confirm.finalists(search)
         return search.budget.leaves_only(confirm.cost(search, self._field), share)
 
@@ -92,8 +92,16 @@ def _guarded(search: Search) -> Step[None]:
         def shaken() -> bool:
             return _only_crashes(search) or search.answers.refuted(search.state.incumbent.id)
 
-        if (yield from _until(shaken, Ils(search).run())):
+        if (yield from _until(shaken, _approach(search))):
             return
+
+
+def _approach(search: Search) -> Step[None]:
+    if search.scenario.approach != "racing":
+        return Ils(search).run()
+    from .racing.race import Race  # NumPy is slow to import
+
+    return Race(search).run()
 
 
 def _only_crashes(search: Search) -> bool:

@@ -1,8 +1,13 @@
 """One parameter and its domain."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
+
+from ..units import plain
+
+FINE_GRID = 25
 
 
 def number(text: str) -> float:
@@ -15,11 +20,54 @@ def number(text: str) -> float:
 
 
 @dataclass(frozen=True)
+class Span:
+    """A range of numbers. Each has one spelling, so that equal configurations hash alike."""
+
+    low: float
+    high: float
+    integer: bool
+    log: bool
+
+    def spell(self, value: float) -> str:
+        return str(round(value)) if self.integer else plain(value + 0.0)
+
+    def at(self, position: float, digits: int) -> str:
+        """The value at a position from 0 to 1, with no more digits than it takes to tell it from its neighbours."""
+        if not 0 < position < 1:
+            return self.spell(self.low if position <= 0 else self.high)
+        if self.log:
+            value = self.low ** (1 - position) * self.high**position
+            scale = min(value, self.high - self.low)
+        else:
+            value, scale = self.low * (1 - position) + self.high * position, self.high / 2 - self.low / 2
+        rounded = round(value, digits - 1 - math.floor(math.log10(scale))) if scale else value
+        return self.spell(min(max(rounded, self.low), self.high))
+
+    def position(self, value: float) -> float:
+        low, high, value = map(math.log, (self.low, self.high, value)) if self.log else (self.low, self.high, value)
+        return (value / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.0
+
+    def grid(self, points: int, default: str) -> tuple[str, ...]:
+        """Evenly spaced from end to end, with the default in place of the inner point nearest to it."""
+        if self.integer and self.high - self.low < points:
+            return tuple(map(str, range(round(self.low), round(self.high) + 1)))
+        values = [self.at(step / (points - 1), len(str(points)) + 2) for step in range(points)]
+        if default not in values:
+            step = min(max(round(self.position(float(default)) * (points - 1)), 1), max(1, points - 2))
+            values[step : min(step + 1, points - 1)] = [default]
+        return tuple(sorted(set(values), key=float))
+
+
+@dataclass(frozen=True)
 class Parameter:
+    """`values` is the domain, or for a range the grid on which the ILS moves."""
+
     name: str
     values: tuple[str, ...]
     default: str
     place: str = field(default="", compare=False)
+    ordered: bool = False
+    span: Span | None = None
 
     @cached_property
     def _members(self) -> frozenset[str]:
@@ -27,7 +75,22 @@ class Parameter:
 
     def spelling(self, text: str) -> str | None:
         """The value of the domain that `text` stands for, if any."""
-        return text if text in self._members else None
+        if self.span is None:
+            return text if text in self._members else None
+        value = int(text) if self.span.integer and re.fullmatch(r"[-+]?\d{1,40}", text) else number(text)
+        inside = self.span.low <= value <= self.span.high and (not self.span.integer or value == round(value))
+        return self.span.spell(value) if inside else None
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """The values that a model tells apart."""
+        return self.span.grid(FINE_GRID, self.default) if self.span else self.values
+
+    def nearest_level(self, value: str) -> int:
+        return min(range(len(self.levels)), key=lambda level: abs(float(self.levels[level]) - float(value)))
 
     def describe(self) -> str:
-        return "{" + ", ".join(self.values) + "}"
+        if not self.span:
+            return "ordinal " * self.ordered + "{" + ", ".join(self.values) + "}"
+        low, high = map(self.span.spell, (self.span.low, self.span.high))
+        return f"{'integer' if self.span.integer else 'real'} [{low}, {high}]{' log' * self.span.log}"

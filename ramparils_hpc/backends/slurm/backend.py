@@ -29,7 +29,7 @@ def recipe_for(scenario: Scenario, slurm: Slurm, job_name: str) -> array.Recipe:
 
 
 class SlurmBackend:
-    polled = True
+    polled = real_time = True
 
     def __init__(self, folder: Path, scenario: Scenario, slurm: Slurm, name: str, say: Callable[[str], None]) -> None:
         self.workers, self.slots, self.orphan_exit = slurm.workers, slurm.slots, slurm.orphan_exit

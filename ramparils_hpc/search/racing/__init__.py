@@ -1,0 +1,1 @@
+"""`approach: racing`: a model proposes, a matched race decides."""

@@ -1,0 +1,140 @@
+"""The model at work: it takes in results, is refitted in the background, and says what to try and what to expect."""
+
+import math
+from collections.abc import Iterable
+from concurrent.futures import Future
+from itertools import accumulate
+from random import Random
+
+from ...records import CAPPED
+from ...space.model import Config
+from ..context import Search
+from . import model, proposals
+from .encoding import Encoding, Levels
+from .forecast import Forecast
+from .sample import RESOLUTION, Observation, Scale
+
+REFIT_GROWTH, FEWEST_ROWS = 0.08, 4
+POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.5, 0.5, 4
+# Runs per weight of the model at which the preference for quick instances has halved.
+MATURE = 40
+THRIFT, EMPHASIS = 1.0, 0.5
+RANDOM_SHARE, INCUMBENT_SHARE = 0.05, 0.3
+
+
+class Guide:
+    def __init__(self, search: Search, rng: Random) -> None:
+        self._search, self._table, self._rng = search, search.table, rng
+        self._encoding = Encoding(search.space, search.start)
+        self._weights = sum(basis.shape[1] for basis in self._encoding.bases)
+        numbers: dict[str, int] = {}
+        self.instance = [numbers.setdefault(task.instance, len(numbers)) for task in self._table.tasks]
+        self.forecast = Forecast(self._encoding, Scale(self._table.objective, self._table.cutoff))
+        self.favourite = search.state.incumbent
+        self.pool = 1
+        self._rows: dict[tuple[str, int], Observation] = {}
+        self._fresh = 0
+        self._fitting: Future[tuple[Forecast, Config]] | None = None
+        self._proposals: list[Config] = []
+        self._levels: dict[str, Levels] = {}
+        self._predictions: dict[str, float] = {}
+        self._odds: list[float] = []
+        self._widen()
+
+    def levels(self, config: Config) -> Levels:
+        if config.id not in self._levels:
+            self._levels[config.id] = self._encoding.levels(config.active)
+        return self._levels[config.id]
+
+    def update(self, running: Iterable[Config]) -> bool:
+        """Returns whether there is a new forecast."""
+        search, table = self._search, self._table
+        if not self.forecast.rows:
+            self._widen()  # workers are still arriving
+        while search.recent:
+            run, config = search.recent.popleft()
+            index = table.index.get((run.instance, run.seed))
+            cost = run.runtime if run.outcome == CAPPED else table.objective.cost(run, table.cutoff)
+            if index is not None and cost is not None and not (run.outcome == CAPPED and table.objective.quality):
+                self._fresh += self._add(self._rows, config, index, cost, run.outcome == CAPPED)
+        if len(self._rows) > search.memory * 1.25:
+            self._rows = dict(list(self._rows.items())[-search.memory :])
+        if self._fitting is None and self._fresh >= max(FEWEST_ROWS, REFIT_GROWTH * self.forecast.rows):
+            self._start_fit(running)
+        if self._fitting is None or not self._fitting.done():
+            return False
+        (self.forecast, self.favourite), self._fitting = self._fitting.result(), None
+        for cache in (self._proposals, self._levels, self._predictions):
+            cache.clear()
+        self._widen()
+        return True
+
+    def _add(
+        self, rows: dict[tuple[str, int], Observation], config: Config, index: int, cost: float, capped: bool
+    ) -> bool:
+        known = rows.get((config.id, index))
+        if (capped and not cost > 0) or (known and (not known.capped or (capped and cost <= known.cost))):
+            return False
+        rows[config.id, index] = Observation(config.id, self.levels(config), self.instance[index], cost, capped)
+        return True
+
+    def _start_fit(self, running: Iterable[Config]) -> None:
+        rows, self._fresh = dict(self._rows), 0
+        for config in running:  # or the model would hear of the fast runs only
+            for index, bound in self._table[config.id].bounds.items():
+                self._add(rows, config, index, bound, True)
+        last, centre, rng = self.forecast, self.favourite, Random(self._rng.random())
+        objective, cutoff, levels = self._table.objective, self._table.cutoff, self.levels(centre)
+        emphasis = 0.0 if objective.quality or objective.median else EMPHASIS * self._maturity()
+
+        def think() -> tuple[Forecast, Config]:
+            observations = list(rows.values())
+            forecast = model.fit(last, observations, Scale(objective, cutoff, observations), levels, emphasis)
+            return forecast, proposals.favourite(forecast, centre, rng)
+
+        self._fitting = self._search.background(think)
+
+    def _maturity(self) -> float:
+        return self._search.finished / (self._search.finished + MATURE * (self._weights + 10))
+
+    def _widen(self) -> None:
+        """Proposals are tried on a growing pool of tasks, at first on quick ones, which teach as much for less."""
+        search = self._search
+        wanted = round(max(POOL_GROWTH * math.sqrt(search.finished), min(POOL_PER_SLOT * search.slots, 64)))
+        self.pool = min(max(self.pool, SMALLEST_POOL, wanted, search.state.fidelity), search.phase.n)
+        thrift = THRIFT * (1 - self._maturity())
+        self._odds = list(accumulate(self.duration(index) ** -thrift for index in range(self.pool)))
+
+    def pick_task(self) -> int:
+        return self._rng.choices(range(len(self._odds)), cum_weights=self._odds)[0]
+
+    def predict(self, config: Config) -> float:
+        if config.id not in self._predictions:
+            self._predictions[config.id] = float(self.forecast.predict(self.levels(config)))
+        return self._predictions[config.id]
+
+    def runtime(self, config: Config, index: int) -> float:
+        """Infinite while nothing is known of the task's instance."""
+        intercept = self.forecast.intercepts.get(self.instance[index], math.inf)
+        return math.inf if self._table.objective.quality else math.exp(min(intercept + self.predict(config), 50))
+
+    def duration(self, index: int) -> float:
+        """How long a good configuration holds a slot on the task."""
+        if self._table.objective.quality:
+            return 1.0
+        level = self.forecast.intercept(self.instance[index]) + self.predict(self.favourite)
+        return min(math.exp(min(level, 50)), self._table.cutoff) + self._search.overhead + RESOLUTION
+
+    def residual(self, config: Config, index: int, cost: float) -> float:
+        forecast, instance = self.forecast, self.instance[index]
+        return min(forecast.scale(instance, cost) - forecast.intercept(instance) - self.predict(config), model.WORST)
+
+    def propose(self) -> Config:
+        search, rng = self._search, self._rng
+        centre = search.state.incumbent if rng.random() < INCUMBENT_SHARE else self.favourite
+        if rng.random() < RANDOM_SHARE:
+            return search.space.walk(centre, rng.randint(1, search.scenario.perturbation_strength or 1), rng)
+        if not self._proposals:
+            count = min(max(16, round(REFIT_GROWTH * self.forecast.rows / 2), search.slots // 2), 256)
+            self._proposals = proposals.draw(self.forecast, centre, count, rng)
+        return self._proposals.pop()
