@@ -33,6 +33,9 @@ class Interrupted(TuningError):
 class Superseded(TuningError):
     """Another driver owns the run directory now, and its workers."""
 
+    def __str__(self) -> str:
+        return f"Another driver has taken over {self.args[0]}, or it was moved. This one ends."
+
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for a word that is not among `known`."""

@@ -52,7 +52,9 @@ def drive(directory: RunDirectory, intake: Start | Resume, *, embedded: bool = F
         caught = stack.enter_context(signals.catching(survive_hangup=slurm is not None))
         lock = stack.enter_context(claim(directory, progress, caught))
         problem = intake.apply(directory)
+        lock.verify()
         checkpoint = stack.enter_context(closing(Checkpoint(directory.path, problem.space, fence=lock.contested)))
+        lock.verify()  # so the files just opened are not a successor's
         journal = stack.enter_context(Journal(problem, directory.path / LOG, progress.print))
         say = journal.log if embedded else journal.say
         for note in problem.notes:
@@ -176,8 +178,9 @@ class Session:
             self._progress.update(snapshot.take(self._driver, snapshot.RUNNING))
 
     def _check_owner(self) -> None:
-        if not (self._lock.held and self._driver.checkpoint.is_current()):
-            raise Superseded(f"Another driver has taken over {self._directory.name}, or it was moved. This one ends.")
+        self._lock.verify()
+        if not self._driver.checkpoint.is_current():
+            raise Superseded(self._directory.name)
 
     def _check_outcome(self) -> None:
         search, crash = self._driver.search, self._driver.journal.first_crash

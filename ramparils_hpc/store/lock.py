@@ -18,7 +18,7 @@ from typing import NamedTuple
 import psutil
 from filelock import SoftFileLockProtocolError, SoftReadWriteLock, Timeout
 
-from ..errors import TuningError
+from ..errors import Superseded, TuningError
 
 FOLDER = "locks"
 HEARTBEAT, STALE = 5.0, 30.0
@@ -105,10 +105,18 @@ class DriverLock:
             if alive or self._pulse() != pulse or time.monotonic() > give_up:
                 raise self._refusal(next(iter(alive or rivals), None))
             self._waiting(f"Waiting up to {STALE:.0f} s to be sure that the previous driver is gone.")
-        self.contested |= bool(rivals)
-        self._card(self._me).touch()
-        for card in others:
-            self._card(card).unlink(missing_ok=True)
+        # Looked up again, since this process may have been frozen after any line above.
+        if not self.held:
+            self._lock.close()
+            raise self._refusal(None)
+        for card, condition in holders(self._directory).items():
+            if card != self._me:
+                self.contested |= condition != "dead"
+                self._card(card).unlink(missing_ok=True)
+
+    def verify(self) -> None:
+        if not self.held:
+            raise Superseded(self._directory)
 
     @property
     def held(self) -> bool:
