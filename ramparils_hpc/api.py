@@ -11,8 +11,8 @@ from .driver.intake import Start, default_directory
 from .driver.result import Result
 from .driver.session import drive
 from .errors import Interrupted
-from .scenario.problem import read_problem
-from .scenario.source import Source, from_file, from_mapping
+from .scenario.problem import from_file, read_problem
+from .scenario.source import Source, from_mapping
 from .store.directory import RunDirectory
 
 ScenarioLike = Mapping[str, object] | str | os.PathLike[str]

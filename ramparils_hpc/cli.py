@@ -1,5 +1,6 @@
 """The command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import json
 import os
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ from .errors import Interrupted, TuningError
 if TYPE_CHECKING:
     from .driver.intake import Start
     from .driver.result import Result
+    from .scenario.problem import Problem
     from .store.directory import RunDirectory
 
 
@@ -53,13 +55,17 @@ def main() -> None:
     """Tune a solver's parameters, on this machine or on a Slurm cluster."""
 
 
+def _read(scenario: Path, overrides: tuple[str, ...]) -> "Problem":
+    from .scenario.problem import from_file, read_problem
+
+    return read_problem(from_file(scenario).set(overrides))
+
+
 def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple["RunDirectory", "Start"]:
     from .driver.intake import Start, default_directory
-    from .scenario.problem import read_problem
-    from .scenario.source import from_file
     from .store.directory import RunDirectory
 
-    problem = read_problem(from_file(scenario).set(overrides))
+    problem = _read(scenario, overrides)
     return RunDirectory(out or default_directory(problem, scenario)), Start(problem)
 
 
@@ -114,7 +120,7 @@ def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], lo
 @click.option("--dry-run", is_flag=True, help="Print the scripts and the most that the run can cost.")
 def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time: str | None, dry_run: bool) -> None:
     """Send the driver to sbatch, and print its job id."""
-    from .driver import submission
+    from .commands import submission
     from .driver.intake import Resume
     from .store.directory import RunDirectory
 
@@ -130,7 +136,7 @@ def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time:
 @click.option("--watch", is_flag=True, help="Keep showing it until the run ends.")
 def status(directory: Path, as_json: bool, watch: bool) -> None:
     """Show a live or finished run, from any node."""
-    from .driver import remote
+    from .commands import remote
     from .store.directory import RunDirectory
 
     if watch:
@@ -144,7 +150,7 @@ def status(directory: Path, as_json: bool, watch: bool) -> None:
 @_directory
 def stop(directory: Path) -> None:
     """End a run and its jobs cleanly, from any node. It can be resumed."""
-    from .driver import remote
+    from .commands import remote
     from .store.directory import RunDirectory
 
     _tell(remote.stop(RunDirectory(directory)))
@@ -154,7 +160,56 @@ def stop(directory: Path) -> None:
 @click.argument("name")
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, required=False)
 def example(name: str, directory: Path | None) -> None:
-    """Write a runnable example: highs or minisat."""
-    from .starters import write_example
+    """Write a runnable example: highs, minisat or tsp."""
+    from .commands.starters import write_example
 
     _tell(write_example(name, directory or Path(name)))
+
+
+@main.command()
+@click.argument("directory", metavar="[DIR]", type=_FOLDER, default=".")
+def init(directory: Path) -> None:
+    """Write a commented scenario, parameter file and wrapper to start from."""
+    from .commands.starters import write_starter
+
+    _tell(write_starter(directory))
+
+
+@main.command()
+@click.argument("scenario", type=_FILE)
+@_set
+@_json
+@click.option("--no-run", is_flag=True, help="Only read the files.")
+@click.option("--values", is_flag=True, help="Also try each parameter value once.")
+@click.option("--slurm", is_flag=True, help="Repeat the trial on a compute node.")
+def check(scenario: Path, overrides: tuple[str, ...], as_json: bool, no_run: bool, values: bool, slurm: bool) -> None:
+    """Validate a scenario, try the solver, and say what the budget buys."""
+    from .commands.check import check
+
+    findings = check(_read(scenario, overrides), run=not no_run, values=values, slurm=slurm)
+    click.echo(json.dumps(findings.facts, indent=2) if as_json else "\n".join(findings.lines))
+    if findings.failures:
+        raise TuningError("\n\n".join(findings.failures))
+
+
+@main.command("import-cache")
+@click.argument("file", type=_FILE)
+@click.argument("scenario", type=_FILE)
+@_set
+def import_cache(file: Path, scenario: Path, overrides: tuple[str, ...]) -> None:
+    """Copy the results in a RamParILS cache into the scenario's cache_db."""
+    from .commands import exchange
+
+    _tell(exchange.import_cache(file, _read(scenario, overrides)))
+
+
+@main.command()
+@_directory
+@click.option("--out", "--out-dir", type=_FOLDER, default="solverpy_db", show_default=True, help="Where to write.")
+@click.option("--json", "as_json", is_flag=True, help="Write configurations as JSON.")
+def export(directory: Path, out: Path, as_json: bool) -> None:
+    """Write a run's results in RamParILS's layout: solved, status, confs and runhashes."""
+    from .commands import exchange
+    from .store.directory import RunDirectory
+
+    _tell(exchange.export(RunDirectory(directory), out, as_json=as_json))

@@ -3,7 +3,7 @@
 A message is a JSON list on one line. To the worker:
 
     ["driver", token, target, orphan_exit]   the first line; a new driver replaces the whole file
-    ["run", key, cap, purpose, alone, changes]   changes to the previous run's parameters, null for inactive
+    ["run", key, cap, purpose, alone, info, changes]   changes to the previous run's parameters, null for inactive
     ["cancel", key]   ["recall", key] (only if it has not started)   ["beat", poll interval]   ["quit"]
 
 To the driver:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 SOLVED, UNSOLVED, CRASHED, CAPPED = "solved", "unsolved", "crashed", "capped"
 NO_SEED = -1
+CACHE = "cache"  # the host of a result that another run obtained
 
 
 class Task(NamedTuple):
@@ -50,6 +51,8 @@ class Run(NamedTuple):
     @property
     def solver_seconds(self) -> float:
         """What the run takes from `cpu_budget`."""
+        if self.host == CACHE:
+            return 0.0
         if self.outcome in (SOLVED, UNSOLVED) and self.runtime >= 0:
             return max(min(self.runtime, self.cutoff), self.cpu_time)
         return max(self.wall_time, self.cpu_time)

@@ -4,8 +4,7 @@ import pytest
 from support import PARAMS
 
 from ramparils_hpc import InputError
-from ramparils_hpc.scenario.problem import read_problem
-from ramparils_hpc.scenario.source import from_file
+from ramparils_hpc.scenario.problem import from_file, read_problem
 from ramparils_hpc.units import seconds
 
 BASE = "algo: python3 wrapper.py\nparamfile: params.txt\ninstance_file: train.txt\ncutoff_time: 5\ntuner_timeout: 1m\n"
@@ -46,7 +45,7 @@ def read(project, monkeypatch):
         ({"scenario": BASE + "instances: " + "[" * 10**6}, "scenario.yaml:6: .*nesting"),
         ({"scenario": BASE + "instances: &a [*a]"}, "scenario.yaml:6: .*refers to itself"),
         ({"scenario": BASE.replace("tuner_timeout: 1m", "")}, "scenario.yaml:1: there is no budget"),
-        ({"scenario": BASE.replace("algo:", "#")}, "scenario.yaml:1: the key 'algo' is missing"),
+        ({"scenario": BASE.replace("algo:", "#")}, "scenario.yaml:1: give exactly one of the keys 'algo'"),
         ({"scenario": BASE.replace("train", "none")}, "scenario.yaml:3: cannot read none.txt"),
         ({"scenario": BASE.replace("wrapper", "none")}, "scenario.yaml:1: there is no file .*none.py"),
         ({"scenario": BASE.replace("python3 ", "./")}, "scenario.yaml:1: .*chmod"),
@@ -91,7 +90,7 @@ def test_untidy_files_read_as_clean_ones(read, save):
     files = {"scenario": BASE + "approach: Basic\n", "params": PARAMS + "{a = 1, b = y}\n", "train": "dossier é/1\n2\n"}
     clean, untidy = read(**files), read(**{name: save(text) for name, text in files.items()})
     assert (untidy.scenario, untidy.space.describe()) == (clean.scenario, clean.space.describe())
-    assert untidy.instances == ["dossier é/1", "2"]
+    assert untidy.train.names == ["dossier é/1", "2"]
 
 
 def test_values_stay_as_typed(read):

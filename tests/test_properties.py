@@ -18,7 +18,7 @@ from ramparils_hpc.search.objective import Objective
 from ramparils_hpc.search.table import BETTER, WORSE, Table
 from ramparils_hpc.space.parse import parse_space
 
-APPROACHES = ["focused", "basic", "random", "paramils"]
+APPROACHES = ["focused", "basic", "random", "paramils", "racing"]
 clusters = st.fixed_dictionaries(
     {"workers": st.integers(1, 3), "polled": st.booleans(), "latency": st.sampled_from([0.001, 0.3])}
 )

@@ -10,7 +10,7 @@ import pytest
 from virtual import GRID, Tuned, rough, table
 
 from ramparils_hpc.records import Run, RunKey, Task
-from ramparils_hpc.scenario.instances import training_tasks
+from ramparils_hpc.scenario.instances import Instances, training_tasks
 from ramparils_hpc.scenario.schema import Scenario
 from ramparils_hpc.search.context import Search
 from ramparils_hpc.search.deepening import schedule
@@ -222,12 +222,12 @@ def test_basic_uses_the_first_max_fidelity_instances_in_list_order():
 
 
 def test_shuffling_follows_its_seed():
-    names = list("abcdefgh")
+    names = Instances(list("abcdefgh"))
     orders = [
         training_tasks(scenario(instance_shuffle=True, num_run=7, instance_shuffle_seed=s), names) for s in (None, 7, 8)
     ]
     assert orders[0] == orders[1] != orders[2]
-    assert sorted(orders[2]) == training_tasks(scenario(), names) == [Task(name) for name in names]
+    assert sorted(orders[2]) == training_tasks(scenario(), names) == [Task(name) for name in "abcdefgh"]
 
 
 def test_random_starts_each_round_afresh_on_all_instances_and_never_restarts():

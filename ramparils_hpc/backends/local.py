@@ -22,8 +22,8 @@ WORKER_VARIABLE = "RAMPARILS_WORKER"
 class LocalBackend:
     workers, orphan_exit, polled, real_time = 1, math.inf, False, True
 
-    def __init__(self, folder: Path, cores: int) -> None:
-        self.slots = cores or len(os.sched_getaffinity(0))
+    def __init__(self, folder: Path, slots: int) -> None:
+        self.slots = slots
         self.reasons: list[str] = []
         self._folder = folder
         self._children: dict[str, tuple[subprocess.Popen[bytes], files.FileLink]] = {}

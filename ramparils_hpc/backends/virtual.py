@@ -51,10 +51,10 @@ class VirtualWorker:
     def _obey(self, messages: list[Message]) -> None:
         for kind, *body in messages:
             if kind == "run":
-                key, cap, purpose, alone, changes = body
+                key, cap, purpose, alone, info, changes = body
                 if changes:
                     self._active = {name: v for name, v in (self._active | changes).items() if v is not None}
-                self._queue.append(Order(key, cap, purpose, alone, self._active))
+                self._queue.append(Order(key, cap, purpose, alone, info, self._active))
             elif kind in ("cancel", "recall"):
                 if queued := next((order for order in self._queue if order.key == body[0]), None):
                     self._queue.remove(queued)

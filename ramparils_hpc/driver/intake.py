@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..scenario.problem import Problem, locate
+from ..scenario.instances import locate
+from ..scenario.problem import Problem
 from ..search.state import BROKEN
 from ..store import checkpoint
 from ..store.csvlog import last_row

@@ -20,7 +20,7 @@ LOGGED_CRASHES = 20
 class Journal(ExitStack):
     def __init__(self, problem: Problem, path: Path, show: Callable[[str], None] = lambda _: None) -> None:
         super().__init__()
-        self._scenario, self._target, self._show = problem.scenario, problem.target, show
+        self._scenario, self._problem, self._show = problem.scenario, problem, show
         self.clock: Callable[[], float] = lambda: 0.0
         self.first_crash = ""
         self._crashes = 0
@@ -58,7 +58,7 @@ class Journal(ExitStack):
 
     def call(self, request: Request) -> None:
         if self._scenario.debug_wrapper:
-            self.say(f"wrapper: {self._target.command_line(request.key, request.config.active)}")
+            self.say(f"wrapper: {self._problem.command_line(request.key, request.config)}")
 
     def result(self, run: Run, config: Config | None, cause: str) -> None:
         if self._scenario.debug_solver:
@@ -76,8 +76,8 @@ class Journal(ExitStack):
             self.log(text)
 
     def describe_crash(self, run: Run, config: Config | None, cause: str) -> str:
-        command = self._target.command_line(run.key, config.active) if config else f"{run.config_id} on {run.instance}"
-        return f"In {self._target.execdir}:\n  {command}\ncrashed: {cause}"
+        command = self._problem.command_line(run.key, config) if config else f"{run.config_id} on {run.instance}"
+        return f"In {self._problem.execdir}:\n  {command}\ncrashed: {cause}"
 
     def reign(self, reign: Reign) -> None:
         self.log(f"ils: new incumbent: hash={_hash(reign.config)} score={reign.score:.6f} instances={reign.n_runs}")

@@ -11,15 +11,16 @@ from ..pool.pool import Pool
 from ..records import CAPPED, CRASHED, Incumbent, Run, RunKey
 from ..scenario.instances import training_tasks
 from ..scenario.problem import Problem
-from ..scenario.programs import instance_digest
+from ..scenario.programs import stamped_digest
 from ..search.budget import Amount
 from ..search.context import TRAINING, Search
 from ..search.state import Event, Reign
 from ..search.want import Request, Step, Want
 from ..space.model import Config
-from ..store.checkpoint import Checkpoint
+from ..store.checkpoint import Checkpoint, read_configs, read_runs, read_trajectory
 from .journal import Journal
 from .ledger import Ledger
+from .reuse import Reuse
 from .thinker import Thinker
 
 SYNC_INTERVAL = 0.5
@@ -28,14 +29,17 @@ LONGEST_TURN = 10.0
 
 
 class Driver:
-    def __init__(self, problem: Problem, checkpoint: Checkpoint, backend: Backend, journal: Journal) -> None:
+    def __init__(
+        self, problem: Problem, checkpoint: Checkpoint, backend: Backend, journal: Journal, reuse: Reuse | None = None
+    ) -> None:
+        self._reuse = reuse
         self.problem, self.checkpoint, self.journal = problem, checkpoint, journal
         scenario = problem.scenario
         idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
-        self.pool = Pool(backend, problem.target, scenario.cutoff_time, idle_exit, journal.log)
+        self.pool = Pool(backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, journal.log)
         self.ledger = Ledger()
         self.ledger.elapsed, state = checkpoint.last_state()
-        tasks = training_tasks(scenario, problem.instances)
+        tasks = training_tasks(scenario, problem.train)
         self.search = Search(scenario, problem.space, problem.start, tasks, state)
         self._restore()
         # One slot and a budget in runs: nothing that depends on timing is allowed, so the trajectory is repeatable.
@@ -50,14 +54,17 @@ class Driver:
         self._turn = self._synced = backend.now()
 
     def _restore(self) -> None:
-        search, rows = self.search, self.checkpoint.trajectory()
+        search, folder = self.search, self.checkpoint.folder
+        rows = read_trajectory(folder)
         latest: deque[Run] = deque(maxlen=search.memory)
-        for run in self.checkpoint.runs():
+        for run in read_runs(folder):
             self.ledger.add(run)
             search.observe(run)
             if run.purpose in TRAINING:
                 latest.append(run)
-        configs = self.checkpoint.configs({row.config_id for row in rows} | {run.config_id for run in latest})
+        configs = read_configs(
+            folder, search.space, {row.config_id for row in rows} | {run.config_id for run in latest}
+        )
         search.recent.extend((run, configs[run.config_id]) for run in latest if run.config_id in configs)
         search.reigns += [Reign(configs[r.config_id], r.score, r.n_runs) for r in rows if r.config_id in configs]
         if search.reigns and search.reigns[-1].config != search.state.incumbent:
@@ -122,6 +129,8 @@ class Driver:
         pool.bounds.clear()
         pool.results.clear()
         self.checkpoint.add_runs(runs)
+        if self._reuse:
+            self._reuse.keep(runs)
         for run, config in zip(runs, configs, strict=True):
             self.ledger.add(run)
             self.search.observe(run, config)
@@ -166,9 +175,21 @@ class Driver:
             wanted = [request for request in wanted if request.key not in pool.flights][:allowed]
         if self._repeatable:
             wanted = [request._replace(cap=None) for request in wanted]
+        answered = self._answer_from_cache(wanted + spare)
+        if answered:
+            wanted, spare = ([request for request in part if request.key not in answered] for part in (wanted, spare))
         self._note_starts(pool.assign(wanted, spare))
-        pool.send(starved=starved)
-        return bool(listed)
+        pool.send(starved=starved and not answered)
+        return bool(listed) and not answered
+
+    def _answer_from_cache(self, requests: list[Request]) -> set[RunKey]:
+        hits = []
+        for request in requests if self._reuse else ():
+            if self._reuse and request.key not in self.pool.flights and (run := self._reuse.look_up(request)):
+                self.pool.results.append((run, ""))
+                hits.append(request)
+        self._note_starts(hits)
+        return {request.key for request in hits}
 
     def _note_starts(self, requests: list[Request]) -> None:
         """A configuration is on disk before any worker can report a result under its id."""
@@ -179,7 +200,7 @@ class Driver:
         if self.pool.backend.polled:
             checkpoint.sync_configs()
         if new := {request.key.instance for request in requests if request.key.instance not in checkpoint.digests}:
-            checkpoint.add_digests({name: instance_digest(name, self.problem.execdir) for name in sorted(new)})
+            checkpoint.add_digests({name: stamped_digest(name, self.problem.execdir) for name in sorted(new)})
         if len(self._configs) > 4 * len(self.pool.flights) + 1000:  # runs that were handed back leave no result
             self._configs = {key: config for key, config in self._configs.items() if key in self.pool.flights}
         for request in requests:

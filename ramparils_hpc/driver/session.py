@@ -9,14 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ..backends import files
-from ..backends.base import Backend
-from ..backends.local import LocalBackend
 from ..backends.slurm import driver_job
-from ..backends.slurm.backend import SlurmBackend
 from ..backends.slurm.driver_job import Fate
 from ..backends.slurm.options import check_cluster, worker_options
 from ..errors import Interrupted, Superseded, TuningError
-from ..scenario.problem import Problem
 from ..search.plan import is_finished, tuning
 from ..search.state import BROKEN
 from ..store.checkpoint import Checkpoint
@@ -24,12 +20,13 @@ from ..store.directory import CONTROL, INCUMBENT, LOG, STATUS, WORKERS, RunDirec
 from ..store.files import write_text
 from ..store.lock import DriverLock
 from ..units import count
-from ..worker.launch import allow_open_files
 from . import result, signals, snapshot
+from .backend import make_backend
 from .intake import Resume, Start
 from .journal import Journal
 from .loop import Driver
 from .progress import Progress
+from .reuse import open_cache
 from .snapshot import Snapshot
 
 LOOK, HEARTBEAT = 0.5, 2.0
@@ -59,7 +56,8 @@ def drive(directory: RunDirectory, intake: Start | Resume, *, embedded: bool = F
         say = journal.log if embedded else journal.say
         for note in problem.notes:
             journal.say(note)
-        driver = Driver(problem, checkpoint, _backend(problem, directory, say), journal)
+        backend = make_backend(problem.scenario, directory.path / WORKERS, directory.job_name(), say)
+        driver = Driver(problem, checkpoint, backend, journal, stack.enter_context(open_cache(problem)))
         journal.clock = lambda: driver.ledger.elapsed
         owns_job = not embedded and "SLURM_JOB_ID" in os.environ
         if owns_job:
@@ -97,15 +95,6 @@ def _go_on(directory: RunDirectory) -> str:
     return f"go on with: ramparils-hpc resume {shlex.quote(directory.name)}"
 
 
-def _backend(problem: Problem, directory: RunDirectory, say: Say) -> Backend:
-    scenario, folder = problem.scenario, directory.path / WORKERS
-    if not scenario.slurm:
-        return LocalBackend(folder, scenario.cores)
-    if scenario.slurm.workers > 256:
-        allow_open_files()
-    return SlurmBackend(folder, scenario, scenario.slurm, directory.job_name(), say)
-
-
 class Session:
     def __init__(
         self,
@@ -135,7 +124,7 @@ class Session:
                 verb = "Resuming" if driver.ledger.runs else "Tuning"
                 sizes = (
                     count(len(driver.problem.space.parameters), "parameter"),
-                    count(len(driver.problem.instances), "instance"),
+                    count(len(driver.problem.train.names), "instance"),
                 )
                 say(f"{verb} {sizes[0]} on {sizes[1]}, in {directory.name}")
                 self._publish(snapshot.RUNNING)

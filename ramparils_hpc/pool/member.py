@@ -42,10 +42,10 @@ class Member:
     def slots(self) -> int:
         return self.node.slots if self.node else 0
 
-    def give(self, key: RunKey, active: dict[str, str], cap: float | None, flight: Flight) -> None:
+    def give(self, key: RunKey, active: dict[str, str], cap: float | None, info: str, flight: Flight) -> None:
         changes: dict[str, str | None] = {}
         if active is not self.active:
             changes = dict.fromkeys(self.active.keys() - active.keys()) | dict(active.items() - self.active.items())
-        self.outbox.append(["run", key, cap, flight.purpose, flight.alone, changes])
+        self.outbox.append(["run", key, cap, flight.purpose, flight.alone, info, changes])
         self.runs[key], self.active = flight, active
         self.reserved |= flight.alone

@@ -24,8 +24,15 @@ STRIKES_TO_ISOLATE, STRIKES_TO_BLAME = 2, 5
 
 class Pool:
     def __init__(
-        self, backend: Backend, target: Target, cutoff: float, idle_exit: float, say: Callable[[str], None]
+        self,
+        backend: Backend,
+        target: Target,
+        cutoff: float,
+        info: Mapping[str, str],
+        idle_exit: float = math.inf,
+        say: Callable[[str], None] = lambda _: None,
     ) -> None:
+        self._info = info
         self.backend = backend
         self._token = secrets.token_hex(8)
         self.roster = Roster(backend, ["driver", self._token, target, backend.orphan_exit], idle_exit, say, self._lose)
@@ -167,7 +174,13 @@ class Pool:
                 while len(member.runs) < room and not member.reserved and (request := next(waiting, None)):
                     alone = self._strikes.get(request.key, 0) >= STRIKES_TO_ISOLATE
                     flight = self.flights[request.key] = Flight(member, request.purpose, now, alone)
-                    member.give(request.key, request.config.active, request.cap, flight)
+                    member.give(
+                        request.key,
+                        request.config.active,
+                        request.cap,
+                        self._info.get(request.key.instance, ""),
+                        flight,
+                    )
                     given.append(request)
         self._rebalance(up)
         return given

@@ -1,35 +1,129 @@
 """Instance lists, and the order in which configurations meet them."""
 
+import csv
+import glob
+import os
+import re
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..records import Task
 from ..textfile import read_text
 from .schema import Scenario
+from .source import Source
 
 MAX_MEGABYTES = 256
 # ParamILS's limit on the runs of one configuration, for solvers that take a seed.
 SEEDED_RUNS = 2000
+_SEED = re.compile(r"-?\d{1,18}")
 
 
-def read_instances(path: Path, place: str) -> list[str]:
-    lines = (line.strip() for line in read_text(path, place, MAX_MEGABYTES).split("\n"))
-    names = [line for line in lines if line and not line.startswith("#")]
-    if not names:
+class Instances(NamedTuple):
+    names: list[str] = []  # noqa: RUF012
+    info: dict[str, str] = {}  # noqa: RUF012  # what the classic protocols pass along with an instance
+    seeded: list[Task] = []  # noqa: RUF012  # the runs, if the list gave seeds
+
+    @classmethod
+    def from_json(cls, stored: list[list[str] | dict[str, str]]) -> "Instances":
+        listed = cls._make(stored)
+        return listed._replace(seeded=[Task._make(pair) for pair in listed.seeded])
+
+
+def locate(name: str, execdir: Path) -> Path:
+    """The path, as short as it can be for messages."""
+    path = execdir / os.path.expanduser(name)
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def read_instances(scenario: Scenario, source: Source, prefix: str = "") -> Instances:
+    """The training instances, or with the prefix `test_` the held-out ones."""
+    execdir = Path(scenario.execdir or "")
+    if scenario.instances is not None and not prefix:
+        names = [match for name in scenario.instances for match in _matches(name, execdir) or [name]]
+        if not names:
+            raise InputError(source.place("instances"), "no instance is listed. Add at least one.")
+        return _distinct(Instances(names), source)
+    seeds = bool(getattr(scenario, f"{prefix}instance_seed_file"))
+    key = f"{prefix}instance{'_seed' * seeds}_file"
+    if not (given := getattr(scenario, key)):
+        return Instances()
+    given = given.replace("<numRun>", str(scenario.num_run))
+    path = locate(given, execdir)
+    if os.path.isdir(path) or (glob.has_magic(given) and not os.path.exists(path)):
+        pattern = os.path.join(glob.escape(given), "**", "*") if os.path.isdir(path) else given
+        names = [name for name in _matches(pattern, execdir) if name.endswith(scenario.instance_suffix or "")]
+        if not names:
+            raise InputError(source.place(key), f"there is no instance file in {path}. Check the path.")
+        return Instances(names)
+    lines = enumerate((line.strip() for line in read_text(path, source.place(key), MAX_MEGABYTES).split("\n")), 1)
+    rows = {f"{path}:{row}": line for row, line in lines if line and not line.startswith("#")}
+    if not rows:
         raise InputError(f"{path}:1", "no instance is listed. Write one per line.")
-    return names
+    if not seeds and scenario.protocol == "ramparils":
+        return _distinct(Instances(list(rows.values())), source)
+    listed = _columns(rows, execdir, seeds=seeds)
+    unseeded = scenario.deterministic and "deterministic" in source.data
+    return _distinct(listed._replace(seeded=[]) if unseeded else listed, source, quietly=bool(listed.seeded))
 
 
-def training_tasks(scenario: Scenario, instances: list[str]) -> list[Task]:
+def _matches(pattern: str, execdir: Path) -> list[str]:
+    if not glob.has_magic(pattern) or os.path.exists(execdir / pattern):
+        return []
+    found = glob.glob(os.path.expanduser(pattern), root_dir=execdir, recursive=True)
+    return sorted(name for name in found if os.path.isfile(execdir / name) and name.isprintable())
+
+
+def _columns(rows: dict[str, str], execdir: Path, *, seeds: bool) -> Instances:
+    """`[seed] name [information]`, split at spaces or as quoted CSV."""
+
+    def split(line: str) -> list[str]:
+        if line.startswith('"') or ',"' in line:
+            return [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
+        cells = line.split()
+        return [line] if len(cells) > 1 and os.path.exists(execdir / line) else cells
+
+    table = {place: split(line) for place, line in rows.items()}
+    seeds = seeds or all(len(cells) > 1 and _SEED.fullmatch(cells[0]) for cells in table.values())
+    listed = Instances([], {}, [])
+    for place, cells in table.items():
+        if seeds and not (len(cells) > 1 and _SEED.fullmatch(cells[0])):
+            raise InputError(place, "this line has no seed. Write: SEED INSTANCE")
+        name, info = cells[seeds], " ".join(cells[seeds + 1 :])
+        if not name or listed.info.setdefault(name, info) != info:
+            raise InputError(place, f"'{name}' is empty, or has other information on an earlier line. Correct it.")
+        listed.names.append(name)
+        listed.seeded.extend([Task(name, int(cells[0]))] if seeds else [])
+    return listed._replace(info={name: info for name, info in listed.info.items() if info})
+
+
+def _distinct(listed: Instances, source: Source, *, quietly: bool = False) -> Instances:
+    names = list(dict.fromkeys(listed.names))
+    if len(names) < len(listed.names) and not quietly:
+        source.notes.append(f"{len(listed.names) - len(names)} repeated lines of an instance list count once.")
+    return Instances(names, listed.info, list(dict.fromkeys(listed.seeded)))
+
+
+def training_tasks(scenario: Scenario, instances: Instances) -> list[Task]:
     """The runs that score a configuration, in order. A fidelity of n means the first n."""
-    names = list(instances)
-    if scenario.instance_shuffle:
+    tasks = list(instances.seeded) or [Task(name) for name in instances.names]
+    if scenario.approach == "racing" if scenario.instance_shuffle is None else scenario.instance_shuffle:
         seed = scenario.num_run if scenario.instance_shuffle_seed is None else scenario.instance_shuffle_seed
-        Random(seed).shuffle(names)
-    if scenario.deterministic:
-        return [Task(name) for name in names[: scenario.max_fidelity]]
+        Random(seed).shuffle(tasks)
+    if scenario.deterministic or instances.seeded:
+        return tasks[: scenario.max_fidelity]
     grows = scenario.approach not in ("basic", "random")
-    total = scenario.max_fidelity or max(len(names), SEEDED_RUNS * grows)
-    seeds = Random(f"seeds/{scenario.num_run}").sample(range(1, 2**31 - 1), total)
-    return [Task(names[index % len(names)], seed) for index, seed in enumerate(seeds)]
+    return _with_seeds(
+        tasks, scenario.max_fidelity or max(len(tasks), SEEDED_RUNS * grows), f"seeds/{scenario.num_run}"
+    )
+
+
+def _with_seeds(tasks: list[Task], total: int, origin: str) -> list[Task]:
+    seeds = Random(origin).sample(range(1, 2**31 - 1), total)
+    return [Task(tasks[index % len(tasks)].instance, seed) for index, seed in enumerate(seeds)]
+
+
+def held_out_tasks(scenario: Scenario, instances: Instances) -> list[Task]:
+    tasks = list(instances.seeded) or [Task(name) for name in instances.names]
+    return tasks if scenario.deterministic or instances.seeded else _with_seeds(tasks, len(tasks), "test")

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError
+from ..records import RunKey
 from ..space import parse
 from ..space.clauses import declared, member
 from ..space.model import Config, Space
 from ..textfile import read_text
+from ..worker.command import Command
 from ..worker.protocol import Target
-from .instances import read_instances
+from .classic import is_classic, parse_classic
+from .instances import Instances, locate, read_instances
 from .programs import check_program
 from .schema import Scenario
-from .source import Source, from_file
+from .source import MAX_MEGABYTES, Source, parse_yaml
 from .validate import validate
 
 
@@ -24,58 +28,65 @@ class Problem:
     space: Space
     space_text: str
     start: Config
-    instances: list[str]
-    test_instances: list[str]
+    train: Instances
+    test: Instances
     source: Source = field(repr=False)
-    notes: list[str] = field(default_factory=list)
 
     @property
     def execdir(self) -> Path:
         return Path(self.scenario.execdir or "")
 
     @property
+    def notes(self) -> list[str]:
+        return self.source.notes
+
+    @cached_property
+    def info(self) -> dict[str, str]:
+        return self.test.info | self.train.info
+
+    @cached_property
     def target(self) -> Target:
         keys = self.scenario
-        quality = keys.run_obj == "quality"
-        return Target(keys.algo, str(self.execdir), quality, keys.solved_statuses, keys.grace, keys.memory_limit)
+        command = (
+            Command(keys.command, *(getattr(keys, name) for name in Command._fields[1:])) if keys.command else None
+        )
+        limits = keys.grace, keys.memory_limit, keys.protocol, keys.cutoff_length
+        return Target(keys.algo, str(self.execdir), keys.run_obj == "quality", keys.solved_statuses, *limits, command)
+
+    def command_line(self, key: RunKey, config: Config) -> str:
+        return self.target.command_line(key, self.info.get(key.instance, ""), config.active)
+
+
+def from_file(path: Path) -> Source:
+    """A scenario in YAML, or a classic one."""
+    text = read_text(path, path, MAX_MEGABYTES)
+    if is_classic(text):
+        return parse_classic(text, path)
+    return replace(parse_yaml(text, str(path)), folder=path.absolute().parent)
 
 
 def read_problem(source: Source) -> Problem:
-    scenario, notes = validate(source)
+    scenario = validate(source)
     execdir = find_execdir(scenario, source)
     beside = source.folder / scenario.paramfile
-    if not scenario.execdir and beside.exists() and not beside.samefile(execdir / scenario.paramfile):
-        notes.append(f"{scenario.paramfile} is taken from the current folder. For the scenario's own, set execdir.")
+    if not scenario.execdir and os.path.exists(beside) and not beside.samefile(execdir / scenario.paramfile):
+        source.notes.append(f"{scenario.paramfile} is taken from the current folder. For the scenario's, set execdir.")
     scenario = scenario.model_copy(update={"execdir": str(execdir)})
-    check_program(scenario.algo, execdir, source.place("algo"), elsewhere=scenario.slurm is not None)
 
     paramfile = locate(scenario.paramfile, execdir)
     text = read_text(paramfile, source.place("paramfile"), parse.MAX_MEGABYTES)
-    space = parse.parse_space(text, paramfile)
+    space = parse.parse_space(text, paramfile, scenario.grid_points)
+    for name, form in scenario.param_formats.items():
+        parameter = declared(name, space.parameters, source.place("param_formats", name))
+        for value in form if isinstance(form, dict) else ():
+            member(value, parameter, source.place("param_formats", name, value))
 
-    listed = scenario.instances or []
-    if scenario.instance_file:
-        listed = read_instances(locate(scenario.instance_file, execdir), source.place("instance_file"))
-    if not listed:
-        raise InputError(source.place("instances"), "no instance is listed. Add at least one.")
-    instances = list(dict.fromkeys(listed))
-    if len(instances) < len(listed):
-        notes.append(f"{len(listed) - len(instances)} repeated lines of the instance list count once.")
+    train, test = read_instances(scenario, source), read_instances(scenario, source, "test_")
+    if scenario.command and "{instance}" not in scenario.command and len(train.names) > 1:
+        raise InputError(source.place("command"), "the solver would never see an instance. Add {instance} to command.")
     start = _start(scenario, source, space, execdir)
-    return Problem(scenario, space, text, start, instances, read_test_instances(scenario, source), source, notes)
-
-
-def read_test_instances(scenario: Scenario, source: Source) -> list[str]:
-    if not scenario.test_instance_file:
-        return []
-    path = locate(scenario.test_instance_file, Path(scenario.execdir or ""))
-    return list(dict.fromkeys(read_instances(path, source.place("test_instance_file"))))
-
-
-def locate(name: str, execdir: Path) -> Path:
-    """The path, as short as it can be for messages."""
-    path = execdir / os.path.expanduser(name)
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    check_program(scenario, source.place("command" if scenario.command else "algo"))
+    return Problem(scenario, space, text, start, train, test, source)
 
 
 def find_execdir(scenario: Scenario, source: Source) -> Path:
@@ -92,7 +103,8 @@ def _start(scenario: Scenario, source: Source, space: Space, execdir: Path) -> C
     values: Mapping[str, object] = scenario.initial_config or {}
     prefix: tuple[str, ...] = ("initial_config",)
     if scenario.initial_config_file:
-        source = from_file(locate(scenario.initial_config_file, execdir), source.place("initial_config_file"))
+        path = locate(scenario.initial_config_file, execdir)
+        source = parse_yaml(read_text(path, source.place("initial_config_file"), MAX_MEGABYTES), str(path))
         values, prefix = source.data, ()
     chosen = {}
     for name, value in values.items():

@@ -1,10 +1,13 @@
 """Every scenario key, declared once. The reference in the manual is generated from this."""
 
+import os
 import re
+import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from ..space.parse import GRID_POINTS
 from ..units import megabytes, seconds
 from ..worker.protocol import wall_limit
 
@@ -16,7 +19,7 @@ def _lower(value: object) -> object:
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int) else value
 
 
 def _joined(value: object) -> object:
@@ -25,6 +28,24 @@ def _joined(value: object) -> object:
 
 def _switch(value: object) -> object:
     return {"true": True, "": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _length(value: object) -> object:
+    return 2**31 - 1 if str(value).lower() == "max" else value
+
+
+def _words(text: str) -> str:
+    shlex.split(text)
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        if re.compile(text).groups != 1:
+            raise ValueError("the pattern needs exactly one (group), around the part to take")
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"this is no regular expression ({error}). Put it in single quotes") from None
+    return text
 
 
 def _one_line(text: str) -> str:
@@ -53,6 +74,8 @@ Lower = BeforeValidator(_lower)
 Time = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1000 * YEAR)]
 Megabytes = Annotated[float, BeforeValidator(megabytes), Field(gt=0)]
 Line = Annotated[str, AfterValidator(_one_line)]
+Words = Annotated[str, AfterValidator(_words)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Options = dict[Annotated[str, AfterValidator(_option)], Annotated[bool | Line, BeforeValidator(_switch)]]
 
 
@@ -102,11 +125,29 @@ class Slurm(Job):
 
 
 class Scenario(Section):
-    algo: str = key(..., "Shell text that starts the wrapper.", min_length=1)
+    algo: str = key("", "Shell text that starts the wrapper. This or `command` is required.")
+    protocol: Annotated[Literal["ramparils", "paramils", "aclib"], Lower] = key(
+        "ramparils", "How the wrapper is called: `ramparils`, `paramils` or `aclib`."
+    )
+    cutoff_length: Annotated[int, BeforeValidator(_length)] = key(
+        "max", "Passed on under `paramils`.", validate_default=True
+    )
+    command: Words = key("", "The solver itself, with `{params}`, `{instance}`, `{seed}` and `{cutoff}`.")
+    param_format: Words = key("--{name}={value}", "How `command` is given a parameter.")
+    param_formats: dict[str, Words | dict[str, Words]] = key({}, "By parameter: another format, or one for each value.")
+    solved_exit_codes: Annotated[list[int], BeforeValidator(_listed)] = key(
+        [0, 10, 20], "The exit codes of `command` that mean solved. 10 is SAT and 20 UNSAT."
+    )
+    quality_pattern: Pattern | None = key(None, "A regular expression whose group is the quality in its output.")
+    answer_pattern: Pattern | None = key(None, "Likewise for the status word.")
     paramfile: Line = key(..., "The parameter file.")
-    instance_file: Line | None = key(None, "The training instances, one per line.")
-    instances: list[Annotated[Line, Field(min_length=1)]] | None = key(None, "The training instances, as a list.")
-    test_instance_file: Line | None = key(None, "Held-out instances.", mutable=True)
+    grid_points: int = key(GRID_POINTS, "How many values of a range the ILS approaches try.", ge=2, le=1000)
+    instance_file: Line | None = key(None, "The training instances: a file with one per line, a folder or a glob.")
+    instances: list[Annotated[Line, Field(min_length=1)]] | None = key(None, "The same, as a list of names or globs.")
+    instance_seed_file: Line | None = key(None, "The same, as lines of `SEED INSTANCE`.")
+    instance_suffix: Line | None = key(None, "Of a folder, take only the files with this ending.")
+    test_instance_file: Line | None = key(None, "Held-out instances, for the test at the end.", mutable=True)
+    test_instance_seed_file: Line | None = key(None, "The same, with seeds.", mutable=True)
     initial_config: dict[str, str] | None = key(None, "Where the search starts. Missing values are the defaults.")
     initial_config_file: Line | None = key(None, "The same, as a YAML file.")
     execdir: Line | None = key(None, "Where wrappers run and relative paths start.", mutable=True)
@@ -122,7 +163,7 @@ class Scenario(Section):
     )
     quality_floor: float | None = key(None, "The least possible quality. It allows capping under `quality`.")
     deterministic: bool = key(True, "`false` compares configurations on matched (instance, seed) pairs.")
-    instance_shuffle: bool = key(False, "Shuffle the instances once, before the search.")
+    instance_shuffle: bool | None = key(None, "Shuffle the instances before the search. Default: only under `racing`.")
     instance_shuffle_seed: int | None = key(None, "The seed of that shuffle. Default: `num_run`.")
     num_run: int = key(0, "The seed of all randomness.")
 
@@ -157,12 +198,16 @@ class Scenario(Section):
     lambda_c: float = key(0.5, "Likewise for the cutoff.", gt=0, le=1)
     lambda_t: float = key(0.5, "Likewise for the deadline.", gt=0, le=1)
 
-    cache_db: Line = key(":memory:", "Accepted for RamParILS's scenarios; results are kept per run.", mutable=True)
+    cache_db: Line = key(":memory:", "Share results between runs, in the folder `<cache_db>.d`.", mutable=True)
     debug: bool = key(False, "Show the search's log on stderr.", mutable=True)
     debug_wrapper: bool = key(False, "Log each wrapper call.", mutable=True)
     debug_solver: bool = key(False, "Log each result.", mutable=True)
     debug_log: Line | None = key(None, "A file that gets a copy of the log.", mutable=True)
     error_log: Line | None = key(None, "A file that gets each crashed run's command and output.", mutable=True)
+
+    @property
+    def slots(self) -> int:
+        return self.slurm.workers * self.slurm.slots if self.slurm else self.cores or len(os.sched_getaffinity(0))
 
     @property
     def wall_limit(self) -> float:

@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from ..textfile import read_text
 
 MAX_MEGABYTES = 16
 MAX_DEPTH = 8
@@ -22,6 +21,7 @@ class Source:
     data: dict[str, Any] = field(default_factory=dict)
     places: dict[KeyPath, str] = field(default_factory=dict)
     folder: Path = field(default_factory=Path.cwd)
+    notes: list[str] = field(default_factory=list)  # remarks for the user
 
     def place(self, *path: str | int) -> str:
         """Where the key stands, or else the nearest section around it."""
@@ -36,17 +36,19 @@ class Source:
             dotted, equals, text = (part.strip() for part in assignment.partition("="))
             if not equals:
                 raise InputError(place, "there is no value. Write --set KEY=VALUE.")
-            path = tuple(dotted.split(".", 1 if dotted.startswith("initial_config.") else -1))
-            section = self.data
-            for depth, name in enumerate(path[:-1], 1):
-                if not isinstance(section.get(name), dict):
-                    section[name] = {}
-                    self.places[path[:depth]] = place
-                section = section[name]
-            nested = text.startswith(("[", "{"))
-            section[path[-1]] = _parse(f"value: {text}", place).data["value"] if nested else text
-            self.places = {key: at for key, at in self.places.items() if key[: len(path)] != path} | {path: place}
+            self.put(tuple(dotted.split(".", 1 if dotted.startswith("initial_config.") else -1)), text, place)
         return self
+
+    def put(self, path: tuple[str, ...], text: str, place: str) -> None:
+        section = self.data
+        for depth, name in enumerate(path[:-1], 1):
+            if not isinstance(section.get(name), dict):
+                section[name] = {}
+                self.places[path[:depth]] = place
+            section = section[name]
+        nested = text[:1] + text[-1:] in ("[]", "{}") and not path[-1].endswith(("command", "format", "pattern"))
+        section[path[-1]] = parse_yaml(f"value: {text}", place).data["value"] if nested else text
+        self.places = {key: at for key, at in self.places.items() if key[: len(path)] != path} | {path: place}
 
 
 def from_mapping(mapping: Mapping[str, object], name: str = "scenario") -> Source:
@@ -60,13 +62,7 @@ def from_mapping(mapping: Mapping[str, object], name: str = "scenario") -> Sourc
     return Source(name, {key: copy(value) for key, value in mapping.items()})
 
 
-def from_file(path: Path, place: object = None) -> Source:
-    source = _parse(read_text(path, place or path, MAX_MEGABYTES), str(path))
-    source.folder = path.absolute().parent
-    return source
-
-
-def _parse(text: str, name: str) -> Source:
+def parse_yaml(text: str, name: str) -> Source:
     """Every scalar stays the text that was typed, so `off`, `1.10` and `010` survive."""
     source = Source(name, places={(): f"{name}:1"})
     try:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from ..errors import InputError, suggest
 from ..units import clock
+from ..worker.command import PLACEHOLDER, words
 from .schema import DriverJob, Scenario, Section, Slurm
 from .source import Source
 
@@ -20,13 +21,16 @@ _SECTIONS: dict[tuple[str | int, ...], type[Section]] = {
     ("slurm",): Slurm,
     ("slurm", "driver"): DriverJob,
 }
+_PLACEHOLDERS = ("params", "instance", "seed", "cutoff")
 _NULLS = (None, "", "~", "null", "Null", "NULL")
 _RETIRED = ("future_telling", "future_telling_checkpoint", "future_telling_cores", "future_telling_tolerance")
 
 
-def validate(source: Source) -> tuple[Scenario, list[str]]:
-    """The scenario, and remarks on it for the user."""
+def validate(source: Source) -> Scenario:
     data = _without_nulls(source.data, ())
+    if isinstance(data.get("instances"), str) and "instance_file" not in data:
+        data["instance_file"] = data.pop("instances")
+        source.places["instance_file",] = source.place("instances")
     if source.data.get("slurm") == "":
         data["slurm"] = {}
     retired = [name for name in _RETIRED if data.pop(name, None) is not None]
@@ -37,8 +41,10 @@ def validate(source: Source) -> tuple[Scenario, list[str]]:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(source.place(*error["loc"]), _explain(error)) from None
     _check_together(scenario, source)
-    notes = [f"{source.place(name)}: future_telling is ignored; see `approach: racing`." for name in retired[:1]]
-    return scenario, notes
+    source.notes += [
+        f"{source.place(name)}: future_telling is ignored; see `approach: racing`." for name in retired[:1]
+    ]
+    return scenario
 
 
 def _without_nulls(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
@@ -52,7 +58,7 @@ def _without_nulls(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any
 
 def _explain(error: "ErrorDetails") -> str:
     path, kind, value = error["loc"], error["type"], error["input"]
-    name = ".".join(part for part in path if isinstance(part, str) and "[" not in part and part != "bool")
+    name = ".".join(part for part in path if isinstance(part, str) and "[" not in part and part not in ("bool", "str"))
     if kind == "extra_forbidden":
         homes = [
             ".".join(map(str, home)) or "the top level" for home, s in _SECTIONS.items() if path[-1] in s.model_fields
@@ -75,8 +81,24 @@ def _check_together(scenario: Scenario, source: Source) -> None:
     def refuse(problem: str, *path: str) -> InputError:
         return InputError(source.place(*path), problem)
 
-    if (scenario.instance_file is None) == (scenario.instances is None):
-        raise refuse("give the training instances by exactly one of instance_file and instances.", "instances")
+    if bool(scenario.algo) == bool(scenario.command):
+        raise refuse(
+            "give exactly one of the keys 'algo', for a wrapper, and 'command', for a solver itself.", "command"
+        )
+    for word in words(scenario.command):
+        if word in ("<", ">", ">>", "|", "&&", ";", "2>&1") or ("{params}" in word and word != "{params}"):
+            raise refuse(f"command is not run by a shell, so '{word}' will not do. Put it in a script.", "command")
+        for name in set(PLACEHOLDER.findall(word)) - set(_PLACEHOLDERS):
+            raise refuse(f"{{{name}}} is unknown. {suggest(name, _PLACEHOLDERS)}", "command")
+    if scenario.command and "{params}" not in scenario.command:
+        raise refuse("the solver would never see the parameters. Add {params} to command.", "command")
+    if scenario.command and scenario.run_obj == "quality" and not scenario.quality_pattern:
+        raise refuse("the quality has to be read from the output. Add quality_pattern.", "run_obj")
+    if "{value}" not in scenario.param_format:
+        raise refuse("the solver would never see a value. Add {value} to param_format.", "param_format")
+    if [scenario.instance_file, scenario.instances, scenario.instance_seed_file].count(None) != 2:
+        problem = "give the training instances by exactly one of instance_file, instances and instance_seed_file."
+        raise refuse(problem, "instances")
     if scenario.initial_config is not None and scenario.initial_config_file:
         raise refuse("give only one of initial_config and initial_config_file.", "initial_config_file")
     if not (scenario.tuner_timeout or scenario.cpu_budget or scenario.max_runs):

@@ -1,14 +1,26 @@
-"""Conditions and forbidden clauses. A test of an inactive parameter is false."""
+"""Conditions and classic forbidden clauses. A test of an inactive parameter is false."""
 
+import math
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..errors import InputError, suggest
 from .model import Test
-from .parameter import Parameter
+from .parameter import Parameter, number
 
 NAME = r"[^\s{}\[\]|,=<>!&()]+"
+OPERATORS: dict[str, Callable[[float, float], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_MEMBERSHIP = re.compile(rf"({NAME})\s+(?i:in)\s*\{{([^{{}}]*)\}}")
+_COMPARISON = re.compile(rf"({NAME})\s*({'|'.join(OPERATORS)})([^{{}}|&()=<>]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +37,42 @@ class OneOf:
 
     def __str__(self) -> str:
         return f"{self.name} in {{{', '.join(sorted(self.values))}}}"
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    """A comparison on a range, whose values cannot be listed."""
+
+    name: str
+    sign: str
+    bound: float
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset([self.name])
+
+    def __call__(self, active: Mapping[str, str]) -> bool:
+        return self.name in active and OPERATORS[self.sign](float(active[self.name]), self.bound)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.sign} {self.bound}"
+
+
+@dataclass(frozen=True, slots=True)
+class AnyOf:
+    """Alternatives, in each of which all tests must hold."""
+
+    alternatives: list[list[Test]]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for tests in self.alternatives for test in tests for name in test.names)
+
+    def __call__(self, active: Mapping[str, str]) -> bool:
+        return any(all(test(active) for test in tests) for tests in self.alternatives)
+
+    def __str__(self) -> str:
+        return " || ".join(" && ".join(map(str, tests)) for tests in self.alternatives)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,19 +101,46 @@ def declared(name: str, parameters: Mapping[str, Parameter], place: str) -> Para
 def member(text: str, parameter: Parameter, place: str) -> str:
     value = parameter.spelling(text.strip())
     if value is None:
-        raise InputError(place, f"'{text.strip()}' is not a value of {parameter.name}. Use {parameter.describe()}.")
+        problem = f"'{text.strip()}' is not a value of {parameter.name}."
+        raise InputError(place, f"{problem} Use {parameter.describe()[:300]}.")
     return value
 
 
-def parse_condition(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
-    match = re.fullmatch(rf"({NAME})\s+(?i:in)\s*\{{([^{{}}]*)\}}", text.strip())
-    if not match:
-        raise InputError(place, f"cannot read the condition '{text.strip()}'. Write: child | parent in {{a, b}}")
-    parent = declared(match[1], parameters, place)
-    return OneOf(parent.name, frozenset(member(value, parent, place) for value in match[2].split(",")))
+def parse_condition(text: str, parameters: Mapping[str, Parameter], place: str) -> list[Test]:
+    """The tests that must all hold. `&&` binds tighter than `||`."""
+    alternatives = [[_test(part.strip(), parameters, place) for part in both.split("&&")] for both in text.split("||")]
+    return alternatives[0] if len(alternatives) == 1 else [AnyOf(alternatives)]
+
+
+def _test(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
+    if match := _MEMBERSHIP.fullmatch(text):
+        parent = declared(match[1], parameters, place)
+        return OneOf(parent.name, frozenset(member(value, parent, place) for value in match[2].split(",")))
+    if not (match := _COMPARISON.fullmatch(text)):
+        forms = "`parent in {a, b}`, `parent == a` or `parent > 3`, joined by && or || and without parentheses"
+        raise InputError(place, f"cannot read the condition '{text[:100]}'. Write {forms}.")
+    parent, sign, value = declared(match[1], parameters, place), match[2], match[3].strip()
+    if parent.span:
+        if math.isnan(number(value)):
+            raise InputError(place, f"{parent.name} is a number, and '{value}' is not. Compare it with a number.")
+        return Threshold(parent.name, sign, number(value))
+    ranks = [*map(float, range(len(parent.values)))]
+    if parent.ordered or sign in ("==", "!="):
+        bound = float(parent.values.index(member(value, parent, place)))
+    else:
+        ranks, bound = [*map(number, parent.values)], number(value)
+        if math.isnan(bound) or any(map(math.isnan, ranks)):
+            raise InputError(place, f"{parent.name} has no order for {sign}. Declare it ordinal, or use `in {{...}}`.")
+    return OneOf(
+        parent.name, frozenset(v for v, at in zip(parent.values, ranks, strict=True) if OPERATORS[sign](at, bound))
+    )
 
 
 def parse_forbidden(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
+    if not re.match(rf"\s*{NAME}\s*=(?!=)", text):
+        from .expression import parse_expression  # lark is slow to import
+
+        return parse_expression(text, parameters, place)
     pairs = {}
     for pair in text.split(","):
         name, equals, value = (part.strip() for part in pair.partition("="))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..units import plain
 
-FINE_GRID = 25
+FINE_GRID, MAX_LEVELS = 25, 200
 
 
 def number(text: str) -> float:
@@ -17,6 +17,13 @@ def number(text: str) -> float:
     except ValueError:
         return math.nan
     return value if math.isfinite(value) else math.nan
+
+
+def exact(text: str) -> float:
+    """The whole number that `text` spells, else NaN. Solvers take limits that a float would round."""
+    if re.fullmatch(r"[-+]?\d{1,40}", text):
+        return int(text)
+    return number(text) if number(text).is_integer() else math.nan
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,14 @@ class Span:
     def spell(self, value: float) -> str:
         return str(round(value)) if self.integer else plain(value + 0.0)
 
+    def read(self, text: str) -> str | None:
+        value = exact(text) if self.integer else number(text)
+        return self.spell(value) if self.low <= value <= self.high else None
+
+    def __str__(self) -> str:
+        kind = "integer" if self.integer else "real"
+        return f"{kind} [{self.spell(self.low)}, {self.spell(self.high)}]{' log' * self.log}"
+
     def at(self, position: float, digits: int) -> str:
         """The value at a position from 0 to 1, with no more digits than it takes to tell it from its neighbours."""
         if not 0 < position < 1:
@@ -44,8 +59,8 @@ class Span:
         return self.spell(min(max(rounded, self.low), self.high))
 
     def position(self, value: float) -> float:
-        low, high, value = map(math.log, (self.low, self.high, value)) if self.log else (self.low, self.high, value)
-        return (value / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.0
+        low, high, value = (math.log(x) if self.log else x / 2 for x in (self.low, self.high, value))
+        return (value - low) / (high - low) if high > low else 0.0
 
     def grid(self, points: int, default: str) -> tuple[str, ...]:
         """Evenly spaced from end to end, with the default in place of the inner point nearest to it."""
@@ -55,7 +70,7 @@ class Span:
         if default not in values:
             step = min(max(round(self.position(float(default)) * (points - 1)), 1), max(1, points - 2))
             values[step : min(step + 1, points - 1)] = [default]
-        return tuple(sorted(set(values), key=float))
+        return tuple(sorted(set(values), key=exact if self.integer else float))
 
 
 @dataclass(frozen=True)
@@ -75,22 +90,20 @@ class Parameter:
 
     def spelling(self, text: str) -> str | None:
         """The value of the domain that `text` stands for, if any."""
-        if self.span is None:
-            return text if text in self._members else None
-        value = int(text) if self.span.integer and re.fullmatch(r"[-+]?\d{1,40}", text) else number(text)
-        inside = self.span.low <= value <= self.span.high and (not self.span.integer or value == round(value))
-        return self.span.spell(value) if inside else None
+        return self.span.read(text) if self.span else text if text in self._members else None
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
         """The values that a model tells apart."""
-        return self.span.grid(FINE_GRID, self.default) if self.span else self.values
+        if self.span:
+            return self.span.grid(FINE_GRID, self.default)
+        step = -(-len(self.values) // MAX_LEVELS)
+        return tuple(value for at, value in enumerate(self.values) if at % step == 0 or value == self.default)
 
     def nearest_level(self, value: str) -> int:
-        return min(range(len(self.levels)), key=lambda level: abs(float(self.levels[level]) - float(value)))
+        if self.span:
+            return min(range(len(self.levels)), key=lambda level: abs(float(self.levels[level]) - float(value)))
+        return self.values.index(value) * len(self.levels) // len(self.values)
 
     def describe(self) -> str:
-        if not self.span:
-            return "ordinal " * self.ordered + "{" + ", ".join(self.values) + "}"
-        low, high = map(self.span.spell, (self.span.low, self.span.high))
-        return f"{'integer' if self.span.integer else 'real'} [{low}, {high}]{' log' * self.span.log}"
+        return str(self.span or "ordinal " * self.ordered + "{" + ", ".join(self.values) + "}")

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..records import Incumbent, Run
 from ..search.state import State
 from ..space.model import Config, Space
-from .csvlog import CsvLog, last_row
+from .csvlog import CsvLog, last_row, read_rows
 
 RUNS, CONFIGS, TRAJECTORY, STATE, INSTANCES = "runs.csv", "configs.csv", "trajectory.csv", "state.csv", "instances.csv"
 FILES = (STATE, TRAJECTORY, RUNS, CONFIGS, INSTANCES)
@@ -45,15 +45,31 @@ def _parse_run(cells: list[str]) -> Run:
     )
 
 
-def parse_incumbent(cells: list[str]) -> Incumbent:
+def _parse_incumbent(cells: list[str]) -> Incumbent:
     return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]))
+
+
+def read_runs(folder: Path) -> Iterator[Run]:
+    return read_rows(folder / RUNS, Run._fields, _parse_run)
+
+
+def read_trajectory(folder: Path) -> list[Incumbent]:
+    return list(read_rows(folder / TRAJECTORY, Incumbent._fields, _parse_incumbent))
+
+
+def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Config]:
+    return {
+        cells[0]: space.config({name: intern(v) for name, v in zip(space.parameters, cells[1:], strict=True) if v})
+        for cells in read_rows(folder / CONFIGS, ["config_id", *space.parameters], lambda cells: cells)
+        if cells[0] in wanted
+    }
 
 
 class Checkpoint:
     """Runs are written as they come. Steps of the search wait for `sync`, after the results that they rely on."""
 
     def __init__(self, folder: Path, space: Space, *, fence: bool = False) -> None:
-        self._space = space
+        self.folder, self._space = folder, space
         headers = {
             STATE: ["elapsed", *(field.name for field in _STATE_FIELDS)],
             TRAJECTORY: list(Incumbent._fields),
@@ -65,20 +81,6 @@ class Checkpoint:
         self._known = set(self._logs[CONFIGS].read(lambda cells: intern(cells[0])))
         self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
         self.digests = dict(self._logs[INSTANCES].read(lambda cells: (cells[0], cells[1])))
-
-    def runs(self) -> Iterator[Run]:
-        return self._logs[RUNS].read(_parse_run)
-
-    def trajectory(self) -> list[Incumbent]:
-        return list(self._logs[TRAJECTORY].read(parse_incumbent))
-
-    def configs(self, wanted: set[str]) -> dict[str, Config]:
-        names = list(self._space.parameters)
-        return {
-            cells[0]: self._space.config({name: intern(v) for name, v in zip(names, cells[1:], strict=True) if v})
-            for cells in self._logs[CONFIGS].read(lambda cells: cells)
-            if cells[0] in wanted
-        }
 
     def last_state(self) -> tuple[float, State | None]:
         """The clock at the last step, and that step."""

@@ -36,6 +36,8 @@ def _encode(rows: Sequence[Sequence[object]], *, escape: bool = False) -> str:
 
 
 def read_rows(path: Path, header: Sequence[str], parse: Callable[[list[str]], T]) -> Iterator[T]:
+    if not path.exists():
+        return
     with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith("\n"):

@@ -13,8 +13,9 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from ..scenario.problem import Problem, find_execdir, read_test_instances
-from ..scenario.programs import instance_digest, wrapper_digests
+from ..scenario.instances import Instances, read_instances
+from ..scenario.problem import Problem, find_execdir
+from ..scenario.programs import has_changed, wrapper_digests, wrapper_version
 from ..scenario.schema import MUTABLE, Scenario
 from ..scenario.source import Source
 from ..scenario.validate import validate
@@ -28,7 +29,7 @@ MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances
 STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run.log", "control", "workers"
 _OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
 # These keys only say where to find something, which is compared by its content.
-_POINTERS = {"paramfile", "instance_file", "instances", "initial_config", "initial_config_file"}
+_POINTERS = {"paramfile", "instance_file", "instances", "instance_seed_file", "initial_config", "initial_config_file"}
 
 
 class RunDirectory:
@@ -72,29 +73,32 @@ class RunDirectory:
         manifest = self.manifest() if self.exists else {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex}
         scenario = problem.scenario.model_dump(exclude={"instances", "initial_config", "initial_config_file"})
         manifest |= {
-            "scenario": scenario | {"instance_file": scenario["instance_file"] or LISTS},
+            "scenario": scenario | ({"instance_file": LISTS} if problem.scenario.instances else {}),
             "start": problem.start.values,
             "execdir_from_here": os.path.relpath(problem.execdir.resolve(), self.path.resolve()),
-            "wrapper": wrapper_digests(problem.scenario.algo, problem.execdir),
+            "wrapper": wrapper_digests(problem.scenario),
+            "wrapper_version": manifest["wrapper_version"]
+            if "wrapper_version" in manifest
+            else wrapper_version(problem.scenario),
             "given": _changeable(given) if given else manifest.get("given", _changeable(problem.scenario)),
         }
         if same_results:
             (self.path / checkpoint.INSTANCES).unlink(missing_ok=True)
         (self.path / "inputs").mkdir(exist_ok=True)
         write_text(self.path / SPACE, problem.space_text)
-        write_text(self.path / LISTS, json.dumps({"train": problem.instances, "test": problem.test_instances}))
+        write_text(self.path / LISTS, json.dumps({"train": problem.train, "test": problem.test}))
         write_text(self.path / MANIFEST, yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False))
 
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
         """The frozen problem, with `--set` applied but not saved."""
         manifest = self.manifest()
         source = Source(str(Path(self.name, MANIFEST)), manifest["scenario"])
-        frozen = validate(source)[0]
+        frozen = validate(source)
         moved = os.path.normpath(self.path.resolve() / manifest["execdir_from_here"])
         if not os.path.isdir(frozen.execdir or "") and all(os.path.exists(Path(moved, n)) for n in manifest["wrapper"]):
             source.data["execdir"] = moved  # the whole project has moved
-        scenario = validate(source.set(overrides))[0]
-        for name in _differing(frozen, scenario) - MUTABLE - ({"algo"} if same_results else set()):
+        scenario = validate(source.set(overrides))
+        for name in _differing(frozen, scenario) - MUTABLE - ({"algo", "command"} if same_results else set()):
             may = ", ".join(sorted(MUTABLE))
             raise InputError(
                 source.place(name), f"{name} cannot change within a run; start a new one. These can: {may}."
@@ -102,11 +106,12 @@ class RunDirectory:
         if scenario.execdir != frozen.execdir:
             scenario = scenario.model_copy(update={"execdir": str(find_execdir(scenario, source))})
         text = (self.path / SPACE).read_text(encoding="utf-8")
-        space = parse_space(text, self.path / SPACE)
+        space = parse_space(text, self.path / SPACE, scenario.grid_points)
         lists = json.loads(fresh(self.path / LISTS).read_bytes())
-        if scenario.test_instance_file != frozen.test_instance_file:
-            lists["test"] = read_test_instances(scenario, source)
-        return Problem(scenario, space, text, space.config(manifest["start"]), lists["train"], lists["test"], source)
+        train, test = (Instances.from_json(lists[name]) for name in ("train", "test"))
+        if any(source.place(f"test_instance{kind}_file").startswith("--") for kind in ("", "_seed")):
+            test = read_instances(scenario, source, "test_")
+        return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source)
 
     def reconcile(self, given: Problem) -> Problem:
         """Takes over what the user has changed since the scenario was last given, if it is still the same run."""
@@ -131,13 +136,11 @@ class RunDirectory:
         execdir = problem.execdir
         if not execdir.is_dir():
             raise InputError(self.name, f"{execdir} is gone. Name its new place: --set execdir=FOLDER")
-        now = wrapper_digests(problem.scenario.algo, execdir)
+        now = wrapper_digests(problem.scenario)
         changed = [("wrapper", name) for name, digest in self.manifest()["wrapper"].items() if now.get(name) != digest]
         if (used := self.path / checkpoint.INSTANCES).exists():
             rows = read_rows(used, checkpoint.INSTANCE_COLUMNS, list)
-            changed += [
-                ("instance", name) for name, digest in rows if digest and instance_digest(name, execdir) != digest
-            ]
+            changed += [("instance", name) for name, digest in rows if has_changed(name, execdir, digest)]
         for kind, name in changed:
             raise InputError(
                 execdir / name,
@@ -175,9 +178,9 @@ def _differences(old: Problem, new: Problem) -> list[tuple[str, str]]:
     ]
     if was == now and list(old.space.parameters) != list(new.space.parameters):
         found.append(("paramfile", "the paramfile lists the parameters in another order"))
-    if old.instances != new.instances:
-        odd = sorted(set(old.instances) ^ set(new.instances))
-        how = f"{odd[0]} is in only one" if odd else "their order has changed"
+    if old.train != new.train:
+        odd = sorted(set(old.train.names) ^ set(new.train.names))
+        how = f"{odd[0]} is in only one" if odd else "in their order, seeds or information"
         found.append(("instance_file", f"the lists of instances differ ({how})"))
     if was == now and old.start != new.start:
         found.append(("initial_config", "the initial_config differs"))

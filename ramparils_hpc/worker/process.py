@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run, RunKey
 from . import tree
+from .command import to_number
 from .gap import Gap
-from .protocol import RESULT_FORM, Answer, Target, plain_words
+from .protocol import RESULT_FORMS, Answer, Target, plain_words
 
 TAIL, LONGEST_LINE = 2000, 2**16
 # A busy run that has had less than its cutoff in CPU time may take this many times its wall limit.
@@ -24,6 +25,7 @@ class Order(NamedTuple):
     cap: float | None
     purpose: str
     alone: bool
+    info: str
     active: dict[str, str]
 
 
@@ -36,18 +38,24 @@ class Process:
         self.orphans: list[int] = []
         self.paused = 0.0
         self._line = b""
+        self._found: dict[str, str] = {}
+        self._overtime = False
         self._bound = self._cpu = 0.0
         self._sample: tuple[float, float] | None = None
         cutoff = order.key.cutoff
         self._limit = target.wall_limit(cutoff)
         self._next_limit = max(self._limit - 0.5, cutoff)
+        # An anytime solver that was told the cutoff gets a moment to end by itself, and to print its best.
+        told = target.command and target.quality and "{cutoff}" in target.command.line
+        self._cpu_limit = (cutoff + self._limit) / 2 if told else cutoff
+        self._next_cpu = self._cpu_limit if target.command else math.inf
         self._next_memory = MEMORY_INTERVAL if target.memory_limit else math.inf
         self._next_report = math.inf if order.cap is None else min(FIRST_REPORT, order.cap)
         (self.stdout, out), (self.stderr, err) = os.pipe2(os.O_CLOEXEC), os.pipe2(os.O_CLOEXEC)
         self.tails = {self.stdout: b"", self.stderr: b""}
         self.started = time.monotonic()
         try:
-            self.pid = _spawn(target.algo, target.arguments(order.key, order.active), env, out, err)
+            self.pid = _spawn(target.algo, target.arguments(order.key, order.info, order.active), env, out, err)
         except OSError:
             self.close()
             raise
@@ -71,13 +79,23 @@ class Process:
         if pipe == self.stdout and self.answer is None:
             lines, _, rest = (self._line + data).rpartition(b"\n")
             self._line = rest[:LONGEST_LINE]
-            self.answer = self.target.find_answer(lines)
+            self._scan(lines)
         return data
+
+    def _scan(self, lines: bytes) -> None:
+        if self.target.command:
+            self.target.command.scan(lines, self._found)
+        elif self.answer is None:
+            self.answer = self.target.find_answer(lines)
 
     @property
     def due(self) -> float:
         """When `check` has something to do."""
-        return math.inf if self.stopped else self.started + min(self._next_limit, self._next_memory, self._next_report)
+        return (
+            math.inf
+            if self.stopped
+            else self.started + min(self._next_limit, self._next_cpu, self._next_memory, self._next_report)
+        )
 
     def check(self, now: float, gap: Gap) -> float | None:
         """Enforces the limits. Returns a new lower bound on the runtime, if there is one worth reporting."""
@@ -86,19 +104,35 @@ class Process:
             self._next_memory = wall + max(MEMORY_INTERVAL, min(1.0, wall / 100))
             if tree.usage(self._family())[1] > (self.target.memory_limit or math.inf):
                 self.stop("MEMOUT", gap)
+        if wall >= self._next_cpu:
+            self._enforce_cpu_limit(wall, gap)
         if wall >= self._next_limit and not self._may_go_on(wall):
             self.stop("TIMEOUT", gap)
         if self.stopped or self.order.cap is None or wall < self._next_report:
             return None
-        bound = gap.bound(wall)
-        if bound and gap.cpu_bound:
-            bound = min(bound, tree.usage(self._family())[0])
+        bound = self._lower_bound(wall, gap)
         if bound > self.order.cap:
             self.stop("CAPPED", gap)
             return None
-        until_cap = max(gap.wall_for(self.order.cap) - wall, self.order.cap - bound if gap.cpu_bound else 0, 0.002)
+        until_cap = max(
+            self.order.cap - bound, 0.002, 0 if self.target.command else gap.wall_for(self.order.cap) - wall
+        )
         self._next_report = wall + min(until_cap, max(FIRST_REPORT, wall * (REPORT_GROWTH - 1)))
         return min(bound, self.order.key.cutoff) or None
+
+    def _lower_bound(self, wall: float, gap: Gap) -> float:
+        """On the runtime that the run will have. Without a wrapper that is its CPU time."""
+        bound = math.inf if self.target.command else gap.bound(wall)
+        return min(bound, tree.usage(self._family())[0]) if bound and (gap.cpu_bound or self.target.command) else bound
+
+    def _enforce_cpu_limit(self, wall: float, gap: Gap) -> None:
+        left = self._cpu_limit - tree.usage(self._family())[0]
+        self._next_cpu = wall + max(left, 0.01) if left > 0 else math.inf
+        if left <= 0 and self.target.quality:
+            self._overtime = True
+            tree.kill(self._family(), signal.SIGTERM)
+        elif left <= 0:
+            self.stop("TIMEOUT", gap)
 
     def _may_go_on(self, wall: float) -> bool:
         cpu = tree.usage(self._family())[0]
@@ -118,7 +152,7 @@ class Process:
             return
         pids = self._family()
         self._cpu = tree.usage(pids)[0]
-        self._bound = min(gap.bound(time.monotonic() - self.started), self._cpu if gap.cpu_bound else math.inf)
+        self._bound = self._lower_bound(time.monotonic() - self.started, gap)
         self.stopped = status
         tree.kill(pids)
 
@@ -127,26 +161,30 @@ class Process:
         key, wall = self.order.key, now - self.started
         for pipe in self.tails:
             self.read(pipe)
-        found = self.answer or self.target.find_answer(self._line)
-        answer, cause = found or Answer(), ""
-        code = os.waitstatus_to_exitcode(wait_status)
+        self._scan(self._line)
+        code, cpu = os.waitstatus_to_exitcode(wait_status), max(cpu, self._cpu)
+        answer, cause = self.answer or Answer(), ""
+        silence = f"it exited with status {code} and printed no line `{RESULT_FORMS[self.target.protocol]}`"
+        if self.target.command:
+            status, silence = self.target.command.status(code, self._found)
+            answer = Answer(status, round(cpu, 6), to_number(self._found.get("quality")))
         # The wrapper is killed before its children, so any other ending means that it finished first.
-        stopped = self.stopped if code == -signal.SIGKILL else None
+        stopped = "TIMEOUT" if self._overtime else self.stopped if code == -signal.SIGKILL else None
         if stopped in ("TIMEOUT", "MEMOUT"):
             outcome, answer = UNSOLVED, Answer(stopped, min(wall, key.cutoff), answer.quality)
         elif stopped:
             outcome, answer = CAPPED, Answer("CAPPED", round(min(self._bound, key.cutoff), 6))
         elif code < 0:
             outcome, cause = CRASHED, f"it was killed by signal {-code} ({signal.strsignal(-code)})"
-        elif found:
+        elif answer.status or self.answer:
             outcome, cause = self.target.judge(answer, key.cutoff)
         else:
-            outcome, cause = CRASHED, f"it exited with status {code} and printed no line `{RESULT_FORM}`"
+            outcome, cause = CRASHED, silence
         if cause:
             for name, pipe in (("stdout", self.stdout), ("stderr", self.stderr)):
                 if text := self.tails[pipe].decode(errors="replace").rstrip():
                     cause += f"\n{name}:\n{text}"
-        return observation(self.order, answer, outcome, wall, max(cpu, self._cpu)), cause
+        return observation(self.order, answer, outcome, wall, cpu), cause
 
 
 def observation(order: Order, answer: Answer, outcome: str, wall: float = 0.0, cpu: float = 0.0) -> Run:
@@ -161,7 +199,7 @@ def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, e
 
     def start(*command: str) -> int:
         return os.posix_spawnp(
-            command[0],
+            (command or arguments)[0],
             [*command, *arguments],
             env,
             file_actions=[
@@ -173,6 +211,8 @@ def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, e
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
 
+    if not algo:
+        return start()
     if words := plain_words(algo):
         try:
             return start(*words)

@@ -1,22 +1,31 @@
 """How a wrapper is called, and what its answer means."""
 
+import json
 import math
 import re
 import shlex
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..records import CRASHED, SOLVED, UNSOLVED, RunKey
 from ..units import plain
+from .command import Command, to_number, words
 
 SAT_WORDS = frozenset(["sat", "satisfiable", "countersatisfiable"])
 UNSAT_WORDS = frozenset(["unsat", "unsatisfiable", "theorem", "contradictoryaxioms"])
 SOLVED_WORDS = SAT_WORDS | UNSAT_WORDS | {"success", "ok", "solved", "optimal"}
 UNSOLVED_WORDS = frozenset(["timeout", "resourceout", "gaveup", "memout", "unknown"])
 CRASHED_WORDS = frozenset(["crashed", "crash", "error", "wrong", "wrong answer", "running", "killed", "abort", ""])
-RESULT_FORM = "#%# RamParIls #%# <status>, <runtime>, <quality>"
-_RESULT = re.compile(rb"^#%# RamParIls #%#(.*)", re.MULTILINE | re.IGNORECASE)
+RESULT_FORMS = {
+    "ramparils": "#%# RamParIls #%# <status>, <runtime>, <quality>",
+    "paramils": "Result for ParamILS: <status>, <runtime>, <runlength>, <quality>, <seed>",
+    "aclib": 'Result of this algorithm run: {"status": ..., "cost": ..., "runtime": ...}',
+}
+_RESULT = re.compile(
+    rb"^[ \t]*(?:#%# RamParIls #%#|(?:Final )?Result (?:for|of) (ParamILS|SMAC|HAL|GPS|this wrapper|(?:this )?algorithm run):)(.*)",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 
 class Answer(NamedTuple):
@@ -35,29 +44,44 @@ class Target(NamedTuple):
     solved_statuses: list[str]
     grace: float | None
     memory_limit: float | None
+    protocol: str = "ramparils"
+    cutoff_length: int = 0
+    command: Command | None = None  # in place of `algo`
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Target":
+        return cls._make([*fields[:-1], fields[-1] and Command(*fields[-1])])
 
     def wall_limit(self, cutoff: float) -> float:
         return wall_limit(cutoff, self.grace)
 
-    def arguments(self, key: RunKey, active: Mapping[str, str]) -> list[str]:
-        words = [key.instance, plain(key.cutoff)]
-        for pair in sorted(active.items()):
-            words += _flag(*pair)
-        return words
+    def arguments(self, key: RunKey, info: str, active: Mapping[str, str]) -> list[str]:
+        if self.command:
+            return self.command.argv(key, active)
+        cutoff, seed = plain(key.cutoff), str(key.seed)
+        call = [key.instance, cutoff]
+        if self.protocol == "paramils":
+            call = [key.instance, info or "0", cutoff, str(self.cutoff_length), seed]
+        elif self.protocol == "aclib":
+            call = ["--instance", key.instance, "--cutoff", cutoff, "--seed", seed, "--config"]
+        for name, value in sorted(active.items()):
+            call.append("-" + name)
+            call += words(value)
+        return call
 
-    def command_line(self, key: RunKey, active: Mapping[str, str]) -> str:
+    def command_line(self, key: RunKey, info: str, active: Mapping[str, str]) -> str:
         """The call as a user would paste it into a shell."""
-        seed = f"export RAMPARILS_SEED={key.seed}; " if key.seed >= 0 else ""
-        return f"{seed}{self.algo} {shlex.join(self.arguments(key, active))}"
+        by_variable = key.seed >= 0 and self.protocol == "ramparils" and not self.command
+        seed = f"export RAMPARILS_SEED={key.seed}; " if by_variable else ""
+        return f"{seed}{self.algo} {shlex.join(self.arguments(key, info, active))}".lstrip()
 
     def find_answer(self, lines: bytes) -> Answer | None:
-        """The first valid result line."""
-        for match in _RESULT.finditer(lines):
-            fields = ["".join(filter(str.isprintable, f)).strip() for f in match[1].decode(errors="replace").split(",")]
-            status, runtime, quality, runhash = [*fields, "", "", ""][:4]
+        """The first valid result line, of whichever protocol."""
+        for dialect, text in _RESULT.findall(lines):
             try:
-                return Answer(status[:100], float(runtime), float(quality or "nan"), runhash[:100])
-            except ValueError:
+                status, runtime, quality, runhash = _fields(dialect.lower(), text.decode(errors="replace").strip())
+                return Answer(_clean(status), float(runtime), to_number(quality), _clean(runhash))
+            except (ValueError, TypeError, RecursionError):
                 continue
         return None
 
@@ -81,9 +105,17 @@ def wall_limit(cutoff: float, grace: float | None) -> float:
     return cutoff + (grace or 3 + cutoff / 4)
 
 
-@lru_cache(maxsize=2**16)
-def _flag(name: str, value: str) -> tuple[str, ...]:
-    return (f"-{name}", *shlex.split(value))
+def _fields(dialect: bytes, text: str) -> list[Any]:
+    """Status, runtime, quality and runhash."""
+    if text.startswith("{"):
+        fields = json.loads(text)
+        return [fields.get("status", ""), fields.get("runtime", "nan"), fields.get("cost"), ""]
+    cells = [*text.split(","), "", "", ""]
+    return [*cells[:2], cells[2 if dialect == b"gps" else 3], ""] if dialect else cells[:4]
+
+
+def _clean(text: object) -> str:
+    return "".join(filter(str.isprintable, str(text)[:200])).strip()
 
 
 @lru_cache(maxsize=4)

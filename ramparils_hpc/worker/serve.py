@@ -125,9 +125,9 @@ class Worker:
         for (kind, *body), _ in messages:
             self._heard = now
             if kind == "run":
-                key, cap, purpose, alone, changes = body
+                key, cap, purpose, alone, info, changes = body
                 self._active = {name: value for name, value in (self._active | changes).items() if value is not None}
-                self._queue.append(Order(RunKey(*key), cap, purpose, alone, self._active))
+                self._queue.append(Order(RunKey(*key), cap, purpose, alone, info, self._active))
             elif kind in ("cancel", "recall"):
                 self._withdraw(RunKey(*body[0]), started_too=kind == "cancel")
             elif kind == "beat":
@@ -140,7 +140,7 @@ class Worker:
             self._leave("its driver went silent", cancel=False)
 
     def _greet(self, token: str, target: Message, orphan_exit: float) -> None:
-        self._target, self._orphan_exit = Target(*target), orphan_exit
+        self._target, self._orphan_exit = Target.from_json(target), orphan_exit
         self._queue.clear()
         self._active = {}
         os.chdir(self._target.execdir)

@@ -58,10 +58,10 @@ def run_mark(pid: int) -> bytes:
     return (b"\0" + _read(f"/proc/{pid}/environ")).partition(f"\0{RUN_VARIABLE}=".encode())[2].partition(b"\0")[0]
 
 
-def kill(pids: Iterable[int]) -> None:
+def kill(pids: Iterable[int], number: int = signal.SIGKILL) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
 
 
 def kill_descendants() -> None:

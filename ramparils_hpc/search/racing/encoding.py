@@ -72,14 +72,10 @@ def _kernel(parameter: Parameter) -> Floats:
 
 def _basis(kernel: Floats) -> Floats:
     """Features whose unit-normal weights give that kernel, less its mean, strongest first. Inactive is all zero."""
-    size = len(kernel)
-    if size > 8 * MAX_BASIS:
-        features = np.random.default_rng(size).normal(size=(size, MAX_BASIS)) / math.sqrt(MAX_BASIS)
-    else:
-        centred = kernel - kernel.mean(0) - kernel.mean(1)[:, None] + kernel.mean()
-        strengths, directions = np.linalg.eigh(centred)
-        keep = np.flatnonzero(strengths > max(1e-6, 0.012 * strengths.max()))[::-1][:MAX_BASIS]
-        features = directions[:, keep] * np.sqrt(strengths[keep])
+    centred = kernel - kernel.mean(0) - kernel.mean(1)[:, None] + kernel.mean()
+    strengths, directions = np.linalg.eigh(centred)
+    keep = np.flatnonzero(strengths > max(1e-6, 0.012 * strengths.max()))[::-1][:MAX_BASIS]
+    features = directions[:, keep] * np.sqrt(strengths[keep])
     return np.vstack([features, np.zeros(features.shape[1])]).astype(np.float32)
 
 

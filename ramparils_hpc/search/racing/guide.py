@@ -15,11 +15,11 @@ from .forecast import Forecast
 from .sample import RESOLUTION, Observation, Scale
 
 REFIT_GROWTH, FEWEST_ROWS = 0.08, 4
-POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.5, 0.5, 4
+POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.0, 0.25, 4
 # Runs per weight of the model at which the preference for quick instances has halved.
 MATURE = 40
-THRIFT, EMPHASIS = 1.0, 0.5
-RANDOM_SHARE, INCUMBENT_SHARE = 0.05, 0.3
+THRIFT, EMPHASIS = 1.8, 0.5
+RANDOM_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.15, 0.3
 
 
 class Guide:
@@ -32,6 +32,7 @@ class Guide:
         self.forecast = Forecast(self._encoding, Scale(self._table.objective, self._table.cutoff))
         self.favourite = search.state.incumbent
         self.pool = 1
+        self._ranges = any(parameter.span for parameter in search.space.parameters.values())
         self._rows: dict[tuple[str, int], Observation] = {}
         self._fresh = 0
         self._fitting: Future[tuple[Forecast, Config]] | None = None
@@ -129,11 +130,20 @@ class Guide:
         forecast, instance = self.forecast, self.instance[index]
         return min(forecast.scale(instance, cost) - forecast.intercept(instance) - self.predict(config), model.WORST)
 
+    def vary(self, config: Config) -> Config:
+        """For a proposal that has nothing new to show."""
+        space, rng = self._search.space, self._rng
+        return (
+            proposals.refine(space, config, rng) if self._ranges and rng.random() < 0.5 else space.walk(config, 1, rng)
+        )
+
     def propose(self) -> Config:
         search, rng = self._search, self._rng
         centre = search.state.incumbent if rng.random() < INCUMBENT_SHARE else self.favourite
         if rng.random() < RANDOM_SHARE:
             return search.space.walk(centre, rng.randint(1, search.scenario.perturbation_strength or 1), rng)
+        if self._ranges and rng.random() < REFINED_SHARE:
+            return proposals.refine(search.space, search.state.incumbent, rng)
         if not self._proposals:
             count = min(max(16, round(REFIT_GROWTH * self.forecast.rows / 2), search.slots // 2), 256)
             self._proposals = proposals.draw(self.forecast, centre, count, rng)

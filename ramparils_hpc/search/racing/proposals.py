@@ -5,13 +5,13 @@ from random import Random
 
 import numpy as np
 
-from ...space.model import Config
+from ...space.model import Config, Space
 from .encoding import Encoding, Floats, Levels
 from .forecast import Forecast, Term, usual_variance
 
-SPREAD = 0.8
+SPREAD = 0.7
 FEWEST_CHANGES, MOST_CHANGES = 3, 40
-KICKED_SHARE = 0.3
+KICKED_SHARE = 0.15
 SWEEPS = 3
 
 
@@ -42,6 +42,16 @@ def favourite(forecast: Forecast, centre: Config, rng: Random) -> Config:
     best = _descend(encoding, single, tables, home, start, np.full(count, MOST_CHANGES))
     found = [_decode(encoding, centre, home, levels, rng) for levels in np.unique(best, axis=0)]
     return min(found, key=lambda config: float(forecast.predict(encoding.levels(config.active))))
+
+
+def refine(space: Space, config: Config, rng: Random) -> Config:
+    """A step of random length in a range or two, to values that the model's grid does not have."""
+    spans = [(name, span) for name in config.active if (span := space.parameters[name].span)]
+    width, changes = 10 ** rng.uniform(-3, -1), {}
+    for name, span in rng.sample(spans, min(len(spans), rng.randint(1, 2))):
+        changes[name] = span.at(rng.gauss(span.position(float(config.values[name])), width), 2 - int(math.log10(width)))
+    refined = space.change(config, changes)
+    return config if space.forbids(refined) else refined
 
 
 def _span(encoding: Encoding, p: int) -> slice:

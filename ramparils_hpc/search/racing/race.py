@@ -14,7 +14,7 @@ from .guide import Guide
 
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
 RACING_RATIO = 0.4
-EVIDENCE_GROWTH = 1.0
+EVIDENCE_GROWTH = 0.6
 FIRST_CAP, LATER_CAP = 2.5, 6.0
 MISFIT = 0.25  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 LEAST_EDGE, SHORTLIST = 0.0, 12
@@ -190,7 +190,7 @@ class Race:
                 duration = guide.duration(index)
                 self._credit = min(self._credit + RACING_RATIO * duration, duration * (search.slots + 8))
                 return True
-            config = guide.propose() if attempt < 2 else search.space.walk(config, 1, self._rng)
+            config = guide.propose() if attempt < 2 else guide.vary(config)
         return False
 
     def _ask(self, challenger: Challenger, index: int, multiple: float) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ..backends.slurm import commands, driver_job
 from ..backends.slurm.backend import STEADY_QUERY, cancel_workers
+from ..driver import wording
+from ..driver.progress import panel
+from ..driver.snapshot import INTERRUPTED, PENDING, RUNNING, Snapshot
 from ..errors import TuningError
 from ..store.directory import CONTROL, STATUS, WORKERS, RunDirectory
 from ..store.lock import holders
-from . import wording
-from .progress import panel
-from .snapshot import INTERRUPTED, PENDING, RUNNING, Snapshot
 
 # A heartbeat this old is a dead driver's, even by a clock that is somewhat off.
 DEAD_AFTER = 90.0

@@ -7,14 +7,14 @@ from pathlib import Path
 from ..backends.slurm import driver_job
 from ..backends.slurm.backend import recipe_for
 from ..backends.slurm.options import START_UP, check_cluster, worker_options
+from ..driver import snapshot
+from ..driver.intake import Resume, Start
+from ..driver.progress import Progress
+from ..driver.session import claim, explaining_storage
+from ..driver.snapshot import Snapshot
 from ..errors import TuningError
 from ..scenario.schema import Scenario
 from ..store.directory import STATUS, WORKERS, RunDirectory
-from . import snapshot
-from .intake import Resume, Start
-from .progress import Progress
-from .session import claim, explaining_storage
-from .snapshot import Snapshot
 
 
 def submit(directory: RunDirectory, intake: Start | Resume) -> str:

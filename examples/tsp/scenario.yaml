@@ -1,0 +1,11 @@
+# Minimises a quality: the length of the tour that a randomised solver finds. generate.py writes the instances.
+command: python3 anneal.py {instance} --seed={seed} {params}
+quality_pattern: '^length (\S+)'
+run_obj: quality
+deterministic: false
+paramfile: params.txt
+instance_file: train.txt
+test_instance_file: test.txt
+cutoff_time: 5
+tuner_timeout: 30
+approach: racing

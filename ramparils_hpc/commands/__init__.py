@@ -1,0 +1,1 @@
+"""The work of the subcommands that are not a driver."""

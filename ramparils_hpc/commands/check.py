@@ -1,0 +1,188 @@
+"""`check`: what was read, what a first run does, and what the budget will buy."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..backends.slurm.options import check_cluster, worker_options
+from ..driver import signals
+from ..driver.backend import make_backend
+from ..driver.progress import Progress
+from ..errors import InputError, Interrupted
+from ..pool.pool import Pool
+from ..records import CRASHED, SOLVED, Run, RunKey
+from ..scenario.instances import training_tasks
+from ..scenario.problem import Problem
+from ..scenario.programs import wrapper_version
+from ..search.objective import Objective
+from ..search.want import Request
+from ..space.model import Config, Space
+from ..units import count, plain
+
+TRIAL_CUTOFF = 10.0
+
+
+@dataclass
+class Findings:
+    facts: dict[str, Any]
+    lines: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+def check(problem: Problem, *, run: bool, values: bool, slurm: bool) -> Findings:
+    findings = _describe(problem)
+    if slurm and not problem.scenario.slurm:
+        raise InputError(problem.source.place(), "--slurm needs a `slurm` section in the scenario. Add one.")
+    if run:
+        findings.facts["version"] = version = wrapper_version(problem.scenario)
+        findings.lines += [f"Version: {version}"] if version else []
+        trial = _try_start(problem, findings, slurm=False)
+        if slurm:
+            trial = _try_start(problem, findings, slurm=True)
+        if trial.outcome != CRASHED:
+            findings.lines += _estimates(problem, trial)
+            if values:
+                _try_values(problem, findings, slurm=slurm)
+    if Objective.of(problem.scenario).floor == -math.inf and problem.scenario.pruning:
+        findings.lines.append("Capping cannot fire: a quality has no lower bound without quality_floor.")
+    findings.facts |= {"ok": not findings.failures, "failures": findings.failures, "notes": problem.notes}
+    return findings
+
+
+def _describe(problem: Problem) -> Findings:
+    space = problem.space
+    grids = {name: list(parameter.values) for name, parameter in space.parameters.items() if parameter.span}
+    facts = {
+        "parameters": len(space.parameters),
+        "conditional_parameters": len(space.conditions),
+        "forbidden_clauses": len(space.forbidden),
+        "active_at_default": len(space.default.active),
+        "instances": len(problem.train.names),
+        "test_instances": len(problem.test.names),
+    }
+    lines = [f"{name.replace('_', ' ').capitalize()}: {number}" for name, number in facts.items()]
+    lines += [f"Grid of {name}: {', '.join(grid)}" for name, grid in grids.items()]
+    return Findings(facts | {"grids": grids}, lines + problem.notes)
+
+
+def _request(problem: Problem, config: Config) -> Request:
+    task = training_tasks(problem.scenario, problem.train)[0]
+    return Request(RunKey(config.id, *task, min(problem.scenario.cutoff_time, TRIAL_CUTOFF)), config, None, "check")
+
+
+def _try_start(problem: Problem, findings: Findings, *, slurm: bool) -> Run:
+    request = _request(problem, problem.start)
+    run, cause = _run_all(problem, [request], slurm=slurm)[request.key]
+    command = problem.command_line(request.key, problem.start)
+    parsed = {
+        name: value
+        for name, value in run._asdict().items()
+        if name in ("status", "outcome", "runtime", "quality", "host")
+    }
+    findings.facts["slurm_trial" if slurm else "trial"] = {"command": command} | {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in parsed.items()
+    }
+    findings.lines += [f"Trial on {run.host}, in {problem.execdir}:", f"  {command}"]
+    if cause:
+        findings.failures.append(f"The trial on {run.host} crashed: {cause}")
+    else:
+        findings.lines.append(
+            f"  status {run.status} ({run.outcome}), runtime {run.runtime:g}, quality {run.quality:g}"
+        )
+    return run
+
+
+def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
+    scenario = problem.scenario
+    if trial.outcome != SOLVED and trial.cutoff < scenario.cutoff_time:
+        yield f"The trial's cutoff was {plain(trial.cutoff)} s, so the rest assumes runs of the full cutoff."
+        trial = trial._replace(
+            runtime=scenario.cutoff_time, wall_time=scenario.cutoff_time, cutoff=scenario.cutoff_time
+        )
+    runs = min(
+        (scenario.tuner_timeout or math.inf) * scenario.slots / max(trial.wall_time, 1e-3),
+        (scenario.cpu_budget or math.inf) / max(trial.solver_seconds, 1e-3),
+        scenario.max_runs or math.inf,
+    )
+    neighbours = sum(len(problem.space.parameters[name].values) - 1 for name in problem.start.active)
+    yield f"At that pace the budget buys about {count(int(float(f'{runs:.2g}')), 'run')}; the start has {neighbours:,} neighbours."
+    if runs < 5 * neighbours:
+        yield "That is few. Raise the budget, or use `approach: racing`, fewer parameters or easier instances."
+    worst = scenario.cutoff_time * Objective.of(scenario).penalty
+    if not scenario.pruning:
+        yield "Capping cannot fire: pruning is off."
+    elif (
+        scenario.run_obj == "runtime"
+        and scenario.approach != "racing"
+        and scenario.bound_multiplier * trial.runtime >= worst
+    ):
+        yield (
+            f"Capping by bound_multiplier cannot fire until the incumbent scores below {worst / scenario.bound_multiplier:g}. "
+            "Neighbours that cannot win are still capped."
+        )
+
+
+def _try_values(problem: Problem, findings: Findings, *, slurm: bool) -> None:
+    trials: dict[Config, str] = {}
+    untried = []
+    for name, parameter in problem.space.parameters.items():
+        for value in parameter.values:
+            if config := _showing(problem.space, problem.start, name, value):
+                trials.setdefault(config, f"{name}={value}")
+            else:
+                untried.append(f"{name}={value}")
+    first = _request(problem, problem.start)
+    requests = [first._replace(key=first.key._replace(config_id=c.id), config=c) for c in trials if c != problem.start]
+    results = _run_all(problem, requests, slurm=slurm) if requests else {}
+    for request in requests:
+        if cause := results[request.key][1]:
+            command = problem.command_line(request.key, request.config)
+            findings.failures.append(f"{trials[request.config]}:\n  {command}\ncrashed: {cause}")
+    findings.lines.append(f"Tried {count(len(requests), 'other value')}.")
+    findings.lines += [f"Forbidden or out of reach from the start: {', '.join(untried)}"] if untried else []
+
+
+def _showing(space: Space, config: Config, name: str, value: str) -> Config | None:
+    """The configuration with that value, and with the parents changed that it takes to make it active."""
+    changes, todo = {name: value}, [name]
+    for child in todo:
+        for test in space.conditions.get(child, ()):
+            for parent in sorted(test.names - changes.keys()):
+                values = config.values | changes
+                fitting = (v for v in (values[parent], *space.parameters[parent].values) if test(values | {parent: v}))
+                changes[parent] = next(fitting, values[parent])
+                todo.append(parent)
+    changed = space.change(config, changes)
+    return changed if name in changed.active and not space.forbids(changed) else None
+
+
+def _run_all(problem: Problem, requests: list[Request], *, slurm: bool) -> dict[RunKey, tuple[Run, str]]:
+    """Through a real worker, as in a tuning run."""
+    section = problem.scenario.slurm if slurm else None
+    section = section and section.model_copy(update={"workers": 1, "slots": min(section.slots, len(requests))})
+    scenario = problem.scenario.model_copy(update={"slurm": section})
+    results: dict[RunKey, tuple[Run, str]] = {}
+    with (
+        signals.catching(survive_hangup=False) as caught,
+        tempfile.TemporaryDirectory(prefix="ramparils-check-", dir=Path.cwd() if slurm else None) as name,
+    ):
+        if section:
+            check_cluster(problem, Path(name), worker_options(scenario, section))
+        backend = make_backend(scenario, Path(name), Path(name).name, Progress(quiet=True).print)
+        pool = Pool(backend, problem.target, requests[0].key.cutoff, problem.info)
+        try:
+            while waiting := [request for request in requests if request.key not in results]:
+                if caught:
+                    raise Interrupted("Stopped.", caught[0])
+                pool.assign(waiting, [])
+                pool.send(starved=True)
+                pool.backend.wait(pool.interval)
+                pool.poll()
+                results |= {run.key: (run, cause) for run, cause in pool.results}
+                pool.results.clear()
+        finally:
+            pool.close(dismiss=True)
+    return results
