@@ -27,11 +27,11 @@ def finalists(search: Search) -> list[Finalist]:
     """
     reigns, incumbent = search.reigns, search.state.incumbent
     field = {incumbent: 0}
-    for config in search.hopefuls():
-        field.setdefault(config, max(search.state.fidelity, search.table.finished(incumbent.id)))
+    for config in (hopefuls := list(search.hopefuls())):
+        field.setdefault(config, min(search.state.fidelity, search.table.finished(incumbent.id)))
     proven = max(range(len(reigns)), key=lambda index: (reigns[index].n_runs, index), default=0)
     for index in reversed(range(len(reigns) - 1)):
-        if len(field) < RECENT or index in (proven, 0):
+        if (len(field) < RECENT and not hopefuls) or index in (proven, 0):
             field.setdefault(reigns[index].config, reigns[index + 1].n_runs)
     field.setdefault(search.start, 0)
     return [Finalist(*entry) for entry in field.items() if not search.answers.refuted(entry[0].id)]

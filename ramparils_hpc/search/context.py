@@ -40,6 +40,7 @@ class Search:
         self.phases = schedule(scenario, len(tasks))
         self.phase = self.phases[self.state.phase]
         self.table = Table(tasks, Objective.of(scenario), self.phase.cutoff)
+        self.table.reorder([int(position) for position in self.state.order.split()])
         self.answers = Answers(start.id)
         self.outbox: list[State | Reign | Event] = []
         self.evals, self.capped = self.state.evals, self.state.capped

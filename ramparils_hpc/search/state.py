@@ -22,6 +22,7 @@ class State:
     phase: int = 0
     round: int = 0
     fidelity: int = 0  # 0 until the phase has begun
+    order: str = ""  # the positions from which the first tasks were taken, if they have been reordered
     probed: bool = False
     moved: bool = False  # in this round
     improved: bool = False  # the incumbent, in this round

@@ -95,6 +95,18 @@ class Table:
             record, index = place
             record.bounds[index] = max(record.bounds.get(index, 0.0), min(runtime, self.cutoff))
 
+    def reorder(self, order: Sequence[int]) -> None:
+        """Puts the tasks at these positions first. They must be the first ones, in another order."""
+        self.tasks = [*(self.tasks[old] for old in order), *self.tasks[len(order) :]]
+        self.index = {task: index for index, task in enumerate(self.tasks)}
+        new = {old: index for index, old in enumerate(order)}
+        for config_id, old in self.records.items():
+            record = self.records[config_id] = Record()
+            for index, cost in [*enumerate(old.costs), *old.ahead.items()]:
+                record.finish(new.get(index, index), cost)
+            record.bounds = {new.get(index, index): bound for index, bound in old.bounds.items()}
+            record.wall_time = old.wall_time
+
     def finished(self, config_id: str) -> int:
         return len(self[config_id].costs)
 

@@ -40,6 +40,7 @@ class Forecast:
     usual_intercept: float = 0.0
     noise: float = USUAL_NOISE
     rows: int = 0
+    counts: dict[int, int] = field(default_factory=dict)  # of uncensored runs, by instance
 
     @property
     def pairs(self) -> list[Term]:

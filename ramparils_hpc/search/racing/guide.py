@@ -15,10 +15,12 @@ from .forecast import Forecast
 from .sample import RESOLUTION, Observation, Scale
 
 REFIT_GROWTH, FEWEST_ROWS = 0.08, 4
-POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.0, 0.25, 4
+POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.0, 0.6, 4
 # Runs per weight of the model at which the preference for quick instances has halved.
 MATURE = 40
+LEASH, KNOWN = 3.0, 2
 THRIFT, EMPHASIS = 1.8, 0.5
+PERTURBED_SHARE = 0.4
 RANDOM_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.15, 0.3
 
 
@@ -32,6 +34,7 @@ class Guide:
         self.forecast = Forecast(self._encoding, Scale(self._table.objective, self._table.cutoff))
         self.favourite = search.state.incumbent
         self.pool = 1
+        self._typical = math.inf
         self._ranges = any(parameter.span for parameter in search.space.parameters.values())
         self._rows: dict[tuple[str, int], Observation] = {}
         self._fresh = 0
@@ -95,6 +98,12 @@ class Guide:
 
         self._fitting = self._search.background(think)
 
+    def reorder(self, order: list[int]) -> None:
+        self.instance[: len(order)] = [self.instance[old] for old in order]
+        new = {old: index for index, old in enumerate(order)}
+        self._rows = {(name, new.get(index, index)): row for (name, index), row in self._rows.items()}
+        self._widen()
+
     def _maturity(self) -> float:
         return self._search.finished / (self._search.finished + MATURE * (self._weights + 10))
 
@@ -104,7 +113,16 @@ class Guide:
         wanted = round(max(POOL_GROWTH * math.sqrt(search.finished), min(POOL_PER_SLOT * search.slots, 64)))
         self.pool = min(max(self.pool, SMALLEST_POOL, wanted, search.state.fidelity), search.phase.n)
         thrift = THRIFT * (1 - self._maturity())
-        self._odds = list(accumulate(self.duration(index) ** -thrift for index in range(self.pool)))
+        durations = [self.duration(index) for index in range(self.pool)]
+        self._odds = list(accumulate(duration**-thrift for duration in durations))
+        if self.forecast.rows:
+            self._typical = sum(duration ** (1 - thrift) for duration in durations) / self._odds[-1]
+
+    def patience(self, index: int, multiple: float) -> float:
+        """When to give up a proposal's run: at a multiple of the favourite's time, or sooner while tasks are unknown."""
+        leash = LEASH * self._typical / (1 - self._maturity())
+        known = self.forecast.counts.get(self.instance[index], 0) >= KNOWN
+        return min(multiple * self.runtime(self.favourite, index), math.inf if known else leash)
 
     def pick_task(self) -> int:
         return self._rng.choices(range(len(self._odds)), cum_weights=self._odds)[0]
@@ -142,6 +160,8 @@ class Guide:
         centre = search.state.incumbent if rng.random() < INCUMBENT_SHARE else self.favourite
         if rng.random() < RANDOM_SHARE:
             return search.space.walk(centre, rng.randint(1, search.scenario.perturbation_strength or 1), rng)
+        if rng.random() < PERTURBED_SHARE * self._maturity():
+            return proposals.perturb(search.space, centre, rng)
         if self._ranges and rng.random() < REFINED_SHARE:
             return proposals.refine(search.space, search.state.incumbent, rng)
         if not self._proposals:

@@ -4,6 +4,7 @@ Each term's prior variance is learnt too, so that dead parameters stop drawing r
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +16,10 @@ from .sample import Observation, Sample, Scale
 
 MAX_SINGLE_WEIGHTS, MAX_PAIR_WEIGHTS, ROWS_PER_PAIR_WEIGHT = 700, 400, 5
 PAIR_CANDIDATES, LEAST_PAIR_EVIDENCE = 28, 0.5
-PRIOR_STRENGTH = 1.0
+STRONG_PAIR_VARIANCE, STRONG_PAIR_LOG_ODDS = 0.1, -2.0
+PRIOR_STRENGTH = 0.7
 INSTANCE_SPREAD, WORST = 1.5, 2.5
-LOCALITY, REPEAT_DISCOUNT, LEAST_NOISE = 0.98, 0.02, 0.05
+LOCALITY, REPEAT_DISCOUNT, LEAST_NOISE = 0.97, 0.02, 0.05
 
 _Z = np.linspace(-5, 5, 201)
 _HAZARD = np.exp(-(_Z**2) / 2) / np.array([math.erfc(z / math.sqrt(2)) for z in _Z]) * math.sqrt(2 / math.pi)
@@ -78,6 +80,7 @@ def _step(last: Forecast, sample: Sample, scale: Scale, centre: Levels, emphasis
         level,
         max(noise, LEAST_NOISE),
         len(y),
+        Counter(np.delete(sample.instances, sample.censored).tolist()),
     )
 
 
@@ -152,9 +155,10 @@ def _pairs(last: Forecast, sample: Sample, weight: Floats, residual: Floats) -> 
         if all(p in span for p in term):  # what it explains already is not in the residual
             block = span[term[0]], span[term[1]]
             signal[block] += precision[block] * last.weights[last.blocks[term]].reshape(precision[block].shape)
-    variance = usual_variance(last.encoding, 2)
-    evidence = (signal**2 / (precision + 1 / variance) - np.log1p(variance * precision)) / 2
-    evidence = np.add.reduceat(np.add.reduceat(evidence, edges[:-1], 0), edges[:-1], 1)
+    evidence = np.full((len(chosen), len(chosen)), -np.inf)
+    for variance, log_odds in ((usual_variance(last.encoding, 2), 0), (STRONG_PAIR_VARIANCE, STRONG_PAIR_LOG_ODDS)):
+        each = (signal**2 / (precision + 1 / variance) - np.log1p(variance * precision)) / 2
+        evidence = np.maximum(evidence, np.add.reduceat(np.add.reduceat(each, edges[:-1], 0), edges[:-1], 1) + log_odds)
     pairs: list[Term] = []
     for a, b in sorted(zip(*np.triu_indices(len(chosen), 1), strict=True), key=lambda at: -evidence[at]):
         room -= columns[a].shape[1] * columns[b].shape[1]

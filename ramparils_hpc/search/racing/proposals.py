@@ -44,6 +44,13 @@ def favourite(forecast: Forecast, centre: Config, rng: Random) -> Config:
     return min(found, key=lambda config: float(forecast.predict(encoding.levels(config.active))))
 
 
+def perturb(space: Space, config: Config, rng: Random) -> Config:
+    """Several blind changes at once. Only so does the model meet values that hurt alone and help together."""
+    names = rng.sample(list(config.active), min(len(config.active), rng.randint(2, 8)))
+    perturbed = space.change(config, {name: rng.choice(space.parameters[name].values) for name in names})
+    return config if space.forbids(perturbed) else perturbed
+
+
 def refine(space: Space, config: Config, rng: Random) -> Config:
     """A step of random length in a range or two, to values that the model's grid does not have."""
     spans = [(name, span) for name in config.active if (span := space.parameters[name].span)]

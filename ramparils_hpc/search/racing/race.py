@@ -13,12 +13,12 @@ from ..want import Need, Request, Step, Want, request, requests
 from .guide import Guide
 
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
-RACING_RATIO = 0.4
-EVIDENCE_GROWTH = 0.6
+RACING_RATIO, LATE_RATIO = 0.2, 0.6
+EVIDENCE_GROWTH, FIRST_EVIDENCE, OPENING, SLOWEST_SHARE = 0.6, 3, 2.5, 0.2
 FIRST_CAP, LATER_CAP = 2.5, 6.0
 MISFIT = 0.25  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 LEAST_EDGE, SHORTLIST = 0.0, 12
-ATTEMPTS = 30
+ATTEMPTS, HOPEFULS = 30, 2
 
 
 @dataclass(slots=True)
@@ -26,6 +26,7 @@ class Challenger:
     config: Config
     open: dict[int, float | None] = field(default_factory=dict)  # the tasks asked for, with their caps
     estimate: float = 0.0  # on the model's scale
+    fresh: bool = False  # on its first run
     final: bool = False  # all of the incumbent's runs have been asked for
 
 
@@ -42,16 +43,16 @@ class Race:
         self._timed = search.scenario.pruning and not search.table.objective.quality
         search.spare = tuple
         search.hopefuls = self._hopefuls
-        if not search.state.fidelity:
-            search.commit(fidelity=min(search.scenario.initial_fidelity, search.phase.n))
 
     def run(self) -> Step[None]:
         """Returns only when the space is used up."""
         search = self._search
+        if not search.state.order:
+            yield from self._opening()
+        if not search.state.fidelity:
+            search.commit(fidelity=min(max(search.scenario.initial_fidelity, FIRST_EVIDENCE), search.phase.n))
         while True:
-            renewed = self._guide.update(challenger.config for challenger in self._running.values())
-            self._review(everyone=renewed)
-            if renewed:
+            if self._take_results():
                 self._enlist(self._guide.favourite)
             self._promote()
             if self._fill():
@@ -60,6 +61,27 @@ class Race:
                 search.commit(fidelity=min(2 * search.state.fidelity, search.phase.n))
             elif (yield from self._sweep.advance()):
                 return
+
+    def _opening(self) -> Step[None]:
+        """Finds out which of the first tasks are quick, and puts those first. Every promotion waits for its slowest."""
+        search, guide = self._search, self._guide
+        self._ask(Challenger(search.state.incumbent), 0, math.inf)
+        self._take_results(everyone=True)
+        while guide.forecast.rows < OPENING * guide.pool and self._fill():
+            yield Want(self._requests(), self._keeps)
+            self._take_results()
+        order = sorted(range(guide.pool), key=guide.duration)
+        self._table.reorder(order)
+        guide.reorder(order)
+        for challenger in self._running.values():
+            challenger.open = {order.index(index): cap for index, cap in challenger.open.items()}
+        search.commit(order=" ".join(map(str, order)))
+
+    def _take_results(self, *, everyone: bool = False) -> bool:
+        """Returns whether the model has been refitted."""
+        renewed = self._guide.update(challenger.config for challenger in self._running.values())
+        self._review(everyone=everyone or renewed)
+        return renewed
 
     def _estimate(self, config: Config) -> float:
         """The forecast, corrected by the configuration's own runs."""
@@ -75,13 +97,15 @@ class Race:
         table, incumbent = self._table, self._search.state.incumbent
         if everyone or incumbent.id in table.changed:
             self._standard = self._estimate(incumbent)
-        names = self._shortlist.keys() | table.changed if everyone else table.changed
+        names = self._shortlist.keys() | self._running.keys() if everyone else table.changed
         for name in sorted(names):
             challenger = self._running.get(name) or self._shortlist.get(name)
             if challenger is None:
                 continue
             record = table[name]
             for index, cap in list(challenger.open.items()):
+                if everyone and cap is not None and challenger.fresh:
+                    cap = challenger.open[index] = min(cap, self._guide.patience(index, FIRST_CAP))
                 if record.cost(index) is not None or (cap is not None and record.bounds.get(index, 0) >= cap):
                     del challenger.open[index]
             if name in self._shortlist or not challenger.open:
@@ -108,7 +132,7 @@ class Race:
         incumbent, n = search.state.incumbent, search.state.fidelity
         if config == incumbent or search.answers.refuted(config.id):
             return True
-        settled = search.scenario.pruning or table.finished(config.id) >= n
+        settled = n > 0 and (search.scenario.pruning or table.finished(config.id) >= n)
         return settled and table.compare(config.id, incumbent.id, n) not in (BETTER, None)
 
     def _enlist(self, config: Config) -> None:
@@ -131,12 +155,15 @@ class Race:
     def _grow(self) -> None:
         """Gives the incumbent more runs, unless it is about to be replaced."""
         search, n = self._search, self._search.state.fidelity
-        target = min(round(EVIDENCE_GROWTH * math.sqrt(search.finished)), 2 * n + 1, search.phase.n)
+        wished = min(round(EVIDENCE_GROWTH * math.sqrt(search.finished)), 2 * n + 1, search.phase.n)
+        # A task that is long against the time gone by would hold up every promotion from now on.
+        longest = SLOWEST_SHARE * search.wall_time / search.slots if self._timed else math.inf
+        target = next((index for index in range(n, wished) if self._guide.duration(index) > longest), wished)
         edge = max((self._standard - c.estimate for c in self._shortlist.values()), default=0.0)
         just_crowned = search.reigns[-1].n_runs == n and len(search.reigns) > 1
-        if target < min(1.25 * n, search.phase.n) or target <= n:
+        if target <= n or wished < min(1.25 * n, search.phase.n):
             return
-        if just_crowned or not (edge > 0.1 or any(c.final for c in self._shortlist.values())):
+        if just_crowned or target > 2 * n or not (edge > 0.1 or any(c.final for c in self._shortlist.values())):
             self._credit -= sum(map(self._guide.duration, range(n, target)))
             search.commit(fidelity=target)
             for challenger in self._shortlist.values():
@@ -175,7 +202,9 @@ class Race:
         index = max(untried, key=guide.duration) if len(record) >= 4 else self._rng.choice(untried)
         challenger.final = len(untried) == 1
         capped_before = index in record.bounds
-        self._ask(challenger, index, math.inf if capped_before or len(record) >= 4 else LATER_CAP)
+        challenger.fresh = False
+        cap = math.inf if capped_before or len(record) >= 4 else LATER_CAP * guide.runtime(guide.favourite, index)
+        self._ask(challenger, index, cap)
         self._credit -= guide.duration(index)
 
     def _explore(self) -> bool:
@@ -186,16 +215,15 @@ class Race:
             index, record = guide.pick_task(), self._table[config.id]
             busy = config.id in self._running or config.id in self._shortlist
             if not (busy or record.cost(index) is not None or index in record.bounds or self._is_out(config)):
-                self._ask(Challenger(config), index, FIRST_CAP)
-                duration = guide.duration(index)
-                self._credit = min(self._credit + RACING_RATIO * duration, duration * (search.slots + 8))
+                self._ask(Challenger(config, fresh=True), index, guide.patience(index, FIRST_CAP))
+                duration, ratio = guide.duration(index), RACING_RATIO + LATE_RATIO * search.budget.spent**2
+                self._credit = min(self._credit + ratio * duration, duration * (search.slots + 8))
                 return True
             config = guide.propose() if attempt < 2 else guide.vary(config)
         return False
 
-    def _ask(self, challenger: Challenger, index: int, multiple: float) -> None:
-        guide = self._guide
-        challenger.open[index] = multiple * guide.runtime(guide.favourite, index) if self._timed else None
+    def _ask(self, challenger: Challenger, index: int, cap: float) -> None:
+        challenger.open[index] = cap if self._timed else None
         self._running[challenger.config.id] = challenger
 
     def _requests(self) -> Iterator[Request]:
@@ -215,5 +243,5 @@ class Race:
 
     def _hopefuls(self) -> list[Config]:
         """Those that the final race should give a chance."""
-        best = sorted(self._shortlist.values(), key=lambda challenger: challenger.estimate)
-        return [self._guide.favourite, *(challenger.config for challenger in best[:1])]
+        best = sorted(self._shortlist.values(), key=lambda challenger: (not challenger.final, challenger.estimate))
+        return [self._guide.favourite, *(challenger.config for challenger in best[:HOPEFULS])]
