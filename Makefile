@@ -8,6 +8,7 @@ demo: $(VENV)/.installed
 	rm -rf demo
 	$(BIN)/ramparils-hpc example highs demo
 	$(BIN)/ramparils-hpc run demo/scenario.yaml --out demo/run
+	$(BIN)/ramparils-hpc report demo/run
 
 # Most tests wait on solvers and on Slurm, so several run at once.
 test: $(VENV)/.installed

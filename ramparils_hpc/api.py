@@ -10,7 +10,7 @@ from pathlib import Path
 from .driver.intake import Start, default_directory
 from .driver.result import Result
 from .driver.session import drive
-from .errors import Interrupted
+from .errors import InputError, Interrupted
 from .scenario.problem import from_file, read_problem
 from .scenario.source import Source, from_mapping
 from .store.directory import RunDirectory
@@ -29,6 +29,8 @@ def tune(scenario: ScenarioLike) -> Result:
 
 def specialize(strategy: Mapping[str, str], scenario: ScenarioLike) -> dict[str, str]:
     """Tunes from `strategy`, and returns the best configuration's active parameters. A drop-in for RamParILS's."""
+    if not isinstance(strategy, Mapping):
+        raise InputError("strategy", "this must be a dict of parameter values. For a file, use initial_config_file.")
     source = _source(scenario)
     source.data.pop("initial_config_file", None)
     source.data["initial_config"] = {name: str(value) for name, value in strategy.items()}

@@ -157,6 +157,43 @@ def stop(directory: Path) -> None:
 
 
 @main.command()
+@_directory
+@click.option("--instances", type=_FILE, help="Held-out instances, in place of the scenario's test_instance_file.")
+@_set
+@_local
+@_json
+def test(directory: Path, instances: Path | None, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
+    """Compare the winner with the default on held-out instances."""
+    from .commands import studies
+
+    other = (f"test_instance_file={instances.absolute()}", "test_instance_seed_file=") if instances else ()
+    click.echo(studies.test(directory, _with_local((*overrides, *other), local), as_json=as_json))
+
+
+@main.command()
+@_directory
+@click.option("--runs", type=click.IntRange(1), default=100, show_default=True, help="Training runs for each step.")
+@_set
+@_local
+@_json
+def ablate(directory: Path, runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
+    """Rank the winner's changes by what each is worth."""
+    from .commands import studies
+
+    click.echo(studies.ablate(directory, _with_local(overrides, local), runs, as_json=as_json))
+
+
+@main.command()
+@click.argument("directories", metavar="DIR...", type=_FOLDER, nargs=-1, required=True)
+def report(directories: tuple[Path, ...]) -> None:
+    """Write an HTML report into the first directory, and print its path."""
+    from .report.page import write_report
+    from .store.directory import RunDirectory
+
+    click.echo(write_report([RunDirectory(directory) for directory in directories]))
+
+
+@main.command()
 @click.argument("name")
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, required=False)
 def example(name: str, directory: Path | None) -> None:

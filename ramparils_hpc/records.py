@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 SOLVED, UNSOLVED, CRASHED, CAPPED = "solved", "unsolved", "crashed", "capped"
+TEST, ABLATION = "test", "ablation"
+CHARGED = ("search", "confirm")  # the purposes that the budget pays for
 NO_SEED = -1
 CACHE = "cache"  # the host of a result that another run obtained
 
@@ -66,3 +68,4 @@ class Incumbent(NamedTuple):
     config_id: str
     score: float
     n_runs: int
+    repeat: int

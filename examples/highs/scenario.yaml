@@ -4,7 +4,7 @@ paramfile: params.txt
 instance_file: train.txt
 test_instance_file: test.txt
 cutoff_time: 5
-tuner_timeout: 60
+tuner_timeout: 40
 overall_obj: par10
 approach: racing
 

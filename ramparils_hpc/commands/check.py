@@ -108,7 +108,8 @@ def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
         scenario.max_runs or math.inf,
     )
     neighbours = sum(len(problem.space.parameters[name].values) - 1 for name in problem.start.active)
-    yield f"At that pace the budget buys about {count(int(float(f'{runs:.2g}')), 'run')}; the start has {neighbours:,} neighbours."
+    rounded = int(float(f"{runs:.2g}"))
+    yield f"At that pace the budget buys about {count(rounded, 'run')}; the start has {neighbours:,} neighbours."
     if runs < 5 * neighbours:
         yield "That is few. Raise the budget, or use `approach: racing`, fewer parameters or easier instances."
     worst = scenario.cutoff_time * Objective.of(scenario).penalty
@@ -120,8 +121,8 @@ def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
         and scenario.bound_multiplier * trial.runtime >= worst
     ):
         yield (
-            f"Capping by bound_multiplier cannot fire until the incumbent scores below {worst / scenario.bound_multiplier:g}. "
-            "Neighbours that cannot win are still capped."
+            "Capping by bound_multiplier cannot fire until the incumbent scores below "
+            f"{worst / scenario.bound_multiplier:g}. Neighbours that cannot win are still capped."
         )
 
 

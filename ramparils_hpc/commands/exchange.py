@@ -82,6 +82,10 @@ def _config_id(stored: str | None, space: Space) -> str | None:
     return config.id if config.active == values and len(values) == len(pairs) else None
 
 
+def _runtime(run: Run) -> float:
+    return run.cutoff if math.isnan(run.runtime) else run.runtime
+
+
 def export(directory: RunDirectory, out: Path, *, as_json: bool) -> str:
     space, stem = directory.problem().space, directory.path.resolve().name
     results: dict[str, dict[str, Run]] = {}
@@ -94,8 +98,7 @@ def export(directory: RunDirectory, out: Path, *, as_json: bool) -> str:
         runs = [run for _, run in sorted(results[name].items())]
         files[f"solved/{stem}/{name}"] = "".join(f"{run.instance}\n" for run in runs if run.outcome == SOLVED)
         files[f"status/{stem}/{name}"] = "".join(
-            f"{run.instance}\t{run.status}\t{run.cutoff if math.isnan(run.runtime) else run.runtime:.3f}\t{run.runhash}\n"
-            for run in runs
+            f"{run.instance}\t{run.status}\t{_runtime(run):.3f}\t{run.runhash}\n" for run in runs
         )
         files[f"confs/{stem}/{name}"] = json.dumps(config.active) + "\n" if as_json else as_yaml(config.active)
         if own := [

@@ -4,13 +4,14 @@ import sys
 import time
 from collections.abc import Iterator
 
+from ..backends.files import log_tail
 from ..backends.slurm import commands, driver_job
 from ..backends.slurm.backend import STEADY_QUERY, cancel_workers
 from ..driver import wording
 from ..driver.progress import panel
-from ..driver.snapshot import INTERRUPTED, PENDING, RUNNING, Snapshot
+from ..driver.snapshot import FAILED, INTERRUPTED, PENDING, RUNNING, Snapshot
 from ..errors import TuningError
-from ..store.directory import CONTROL, STATUS, WORKERS, RunDirectory
+from ..store.directory import CONTROL, INCUMBENT, STATUS, WORKERS, RunDirectory
 from ..store.lock import holders
 
 # A heartbeat this old is a dead driver's, even by a clock that is somewhat off.
@@ -37,20 +38,29 @@ def observe(directory: RunDirectory) -> Iterator[Snapshot]:
             else:
                 if time.monotonic() - asked >= STEADY_QUERY:
                     job, asked = driver_job.find(directory), time.monotonic()
-                now.state, now.slots_busy = PENDING if job else INTERRUPTED, 0
-                now.message = (
-                    f"The driver's job {job.id} is {job.state.lower()} (reason: {job.reason})."
-                    if job
-                    else "The driver is gone. `resume` or `submit` goes on with the run."
-                )
+                _explain_absence(directory, now, job)
         yield now
+
+
+def _explain_absence(directory: RunDirectory, now: Snapshot, job: driver_job.Queued | None) -> None:
+    output, awaited = directory.path / driver_job.OUTPUT, now.state == PENDING
+    now.slots_busy = 0
+    if job and job.is_live:
+        now.state, now.message = PENDING, f"The driver's job {job.id} is {job.state.lower()} (reason: {job.reason})."
+    elif awaited and output.exists() and (job.state == "FAILED" if job else output.stat().st_mtime > now.updated + 60):
+        now.state, now.message = FAILED, f"The driver's job ended before the driver started. {log_tail(output)}"
+    else:
+        now.state, now.workers_running, now.workers_pending = INTERRUPTED, 0, 0
+        now.message = (
+            "The driver is gone, and these figures are its last. `resume` or `submit` goes on, with no run lost."
+        )
 
 
 def describe(now: Snapshot) -> str:
     rows = [("State", f"{now.state}{'. ' + now.message if now.message else ''}"), *wording.rows(now)]
     if len(now.cpu_models) > 1:
         rows.append(("CPUs", f"a mix: {'; '.join(now.cpu_models)}"))
-    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+    return wording.aligned(rows)
 
 
 def watch(directory: RunDirectory, *, as_json: bool) -> None:
@@ -83,10 +93,12 @@ def stop(directory: RunDirectory) -> str:
         asked = True
         time.sleep(0.3)
     job = driver_job.find(directory)
+    job = job if job and job.is_live else None
     if job and (job.state == "PENDING" or not asked):
         commands.cancel_named(job.name, job.id).finish()
     if not asked and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(directory.job_name()):
         raise TuningError(f"Slurm has not confirmed that the workers ended. Try: scancel --name={directory.job_name()}")
     if not (asked or job):
         return f"{directory.name} has no driver, and no worker is left."
-    return f"Stopped. The best configuration so far is in {directory.name}/incumbent.yaml; `resume` goes on."
+    best = f" The best so far is in {directory.name}/{INCUMBENT}." * (directory.path / INCUMBENT).exists()
+    return f"Stopped.{best} `resume` or `submit` goes on."

@@ -24,7 +24,7 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
     if scenario.slurm:
         check_cluster(problem, directory.path, worker_options(scenario, scenario.slurm))
     check_cluster(problem, directory.path, driver_job.options(scenario, Path("/"), "ramparils"), "driver")
-    if directory.exists and (job := driver_job.find(directory)) and job.state != "COMPLETING":
+    if directory.exists and (job := driver_job.find(directory)) and job.is_live and job.state != "COMPLETING":
         raise TuningError(f"{directory.name} already has a driver: job {job.id} is {job.state.lower()}.")
     with explaining_storage(directory):
         with claim(directory, progress, []):

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
+from ..records import SOLVED
 from ..scenario.instances import locate
 from ..scenario.problem import Problem
-from ..search.state import BROKEN
+from ..search.state import BROKEN, DONE
 from ..store import checkpoint
-from ..store.csvlog import last_row
+from ..store.csvlog import last_rows
 from ..store.directory import STATUS, RunDirectory
 from ..units import seconds
-from .snapshot import Snapshot
+from .snapshot import FAILED, Snapshot
 
 
 def default_directory(problem: Problem, scenario_file: Path) -> Path:
@@ -21,7 +22,8 @@ def default_directory(problem: Problem, scenario_file: Path) -> Path:
 
 
 def _only_crashed(directory: RunDirectory) -> bool:
-    return directory.exists and last_row(directory.path / checkpoint.STATE).get("stage") == BROKEN
+    rows = last_rows(directory.path / checkpoint.STATE, "repeat")
+    return directory.exists and any(row.get("stage") == BROKEN for row in rows)
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,26 @@ class Start:
     problem: Problem
 
     def preview(self, directory: RunDirectory) -> Problem:
-        if directory.exists and not _only_crashed(directory):
-            return directory.reconcile(self.problem)
-        return self.problem
+        return self._continued(directory) or self.problem
 
     def apply(self, directory: RunDirectory) -> Problem:
-        problem = self.preview(directory)
-        if _only_crashed(directory):
+        problem = self._continued(directory)
+        if problem is None and directory.exists:
             directory.set_aside()
-        directory.save(problem, given=self.problem.scenario)
-        return problem
+        directory.save(problem or self.problem, given=self.problem.scenario)
+        return problem or self.problem
+
+    def _continued(self, directory: RunDirectory) -> Problem | None:
+        """None to start afresh, as a run without any result may once the user has changed something."""
+        if not directory.exists or _only_crashed(directory):
+            return None
+        try:
+            return directory.reconcile(self.problem)
+        except InputError:
+            now = Snapshot.read(directory.path / STATUS)
+            if now.state == FAILED and now.stage == DONE and not now.outcomes.get(SOLVED):
+                return None
+            raise
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """run.log, and the copies of it that the debug keys ask for."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
 from ..errors import InputError
-from ..records import Run
+from ..records import UNSOLVED, Run
 from ..scenario.problem import Problem
 from ..search.state import Event, Reign
 from ..search.want import Request
@@ -22,8 +23,8 @@ class Journal(ExitStack):
         super().__init__()
         self._scenario, self._problem, self._show = problem.scenario, problem, show
         self.clock: Callable[[], float] = lambda: 0.0
-        self.first_crash = ""
-        self._crashes = 0
+        self.first_crash = self.first_unsolved = ""
+        self.crashes_on: Counter[str] = Counter()
         self._files = [self._open(path)]
         self._errors: TextIO | None = None
         for key in ("debug_log", "error_log"):
@@ -65,19 +66,25 @@ class Journal(ExitStack):
             self.say(
                 f"solver: {run.config_id} {run.instance}: {run.status}, {run.runtime}, {run.quality} ({run.outcome})"
             )
+        if run.outcome == UNSOLVED and not self.first_unsolved:
+            seen = f"'{run.status}' after {run.runtime:g} s, with a cutoff of {run.cutoff:g} s"
+            self.first_unsolved = f"{self._call(run, config)}\nended as {seen}."
         if not cause:
             return
+        self.crashes_on[run.instance] += 1
         text = self.describe_crash(run, config, cause)
-        self._crashes += 1
         self.first_crash = self.first_crash or text
         if self._errors:
             self._errors.write(text + "\n\n")
-        if self._crashes <= LOGGED_CRASHES:
+        if self.crashes_on.total() <= LOGGED_CRASHES:
             self.log(text)
 
     def describe_crash(self, run: Run, config: Config | None, cause: str) -> str:
+        return f"{self._call(run, config)}\ncrashed: {cause}"
+
+    def _call(self, run: Run, config: Config | None) -> str:
         command = self._problem.command_line(run.key, config) if config else f"{run.config_id} on {run.instance}"
-        return f"In {self._problem.execdir}:\n  {command}\ncrashed: {cause}"
+        return f"In {self._problem.execdir}:\n  {command}"
 
     def reign(self, reign: Reign) -> None:
         self.log(f"ils: new incumbent: hash={_hash(reign.config)} score={reign.score:.6f} instances={reign.n_runs}")

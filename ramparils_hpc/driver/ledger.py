@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..records import Run
+from ..records import CHARGED, Run
 
 
 @dataclass
@@ -23,10 +23,12 @@ class Ledger:
         return self.outcomes.total()
 
     def add(self, run: Run) -> None:
+        self.offsets[run.worker] = run.offset
+        if run.purpose not in CHARGED:
+            return
         self.outcomes[run.outcome] += 1
         self.solver_seconds += run.solver_seconds
         self.busy_seconds += run.wall_time
-        self.offsets[run.worker] = run.offset
         if run.elapsed > self.elapsed:
             self.elapsed = run.elapsed
 

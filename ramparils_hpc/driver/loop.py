@@ -8,16 +8,18 @@ from itertools import islice
 from ..backends.base import Backend
 from ..errors import TuningError
 from ..pool.pool import Pool
-from ..records import CAPPED, CRASHED, Incumbent, Run, RunKey
+from ..records import CAPPED, CRASHED, TEST, Incumbent, Run, RunKey
 from ..scenario.instances import training_tasks
 from ..scenario.problem import Problem
 from ..scenario.programs import stamped_digest
 from ..search.budget import Amount
-from ..search.context import TRAINING, Search
-from ..search.state import Event, Reign
+from ..search.context import Search
+from ..search.state import Event, Reign, State
+from ..search.table import Table
+from ..search.team import Team
 from ..search.want import Request, Step, Want
 from ..space.model import Config
-from ..store.checkpoint import Checkpoint, read_configs, read_runs, read_trajectory
+from ..store.checkpoint import Checkpoint, last_states, read_configs, read_runs, read_trajectory
 from .journal import Journal
 from .ledger import Ledger
 from .reuse import Reuse
@@ -38,9 +40,13 @@ class Driver:
         idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
         self.pool = Pool(backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, journal.log)
         self.ledger = Ledger()
-        self.ledger.elapsed, state = checkpoint.last_state()
-        tasks = training_tasks(scenario, problem.train)
-        self.search = Search(scenario, problem.space, problem.start, tasks, state)
+        self.ledger.elapsed, states = last_states(checkpoint.folder, problem.space)
+        tasks, start = training_tasks(scenario, problem.train), problem.start
+        first = [states.get(repeat) or State(start, start, start, repeat) for repeat in range(scenario.repeats)]
+        self.team = Team([Search(scenario, problem.space, start, tasks, state) for state in first])
+        self.search = self.team.lead
+        self.study: Table | None = None  # while it is set, runs are outside the budget
+        self.studied = 0
         self._restore()
         # One slot and a budget in runs: nothing that depends on timing is allowed, so the trajectory is repeatable.
         self._repeatable = backend.workers * backend.slots == 1 and scenario.max_runs is not None
@@ -49,26 +55,28 @@ class Driver:
         self._speculating = backend.workers * backend.slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
         self._thinker = Thinker()
         if backend.real_time and not self._repeatable:
-            self.search.background = self._thinker.submit
+            for search in self.team.searches:
+                search.background = self._thinker.submit
         self._configs: dict[RunKey, Config] = {}
         self._turn = self._synced = backend.now()
 
     def _restore(self) -> None:
-        search, folder = self.search, self.checkpoint.folder
-        rows = read_trajectory(folder)
-        latest: deque[Run] = deque(maxlen=search.memory)
+        folder, rows = self.checkpoint.folder, read_trajectory(self.checkpoint.folder)
+        latest: deque[Run] = deque(maxlen=self.search.memory)
+        observe = self.team.observe if self.search.others else self.search.observe
         for run in read_runs(folder):
             self.ledger.add(run)
-            search.observe(run)
-            if run.purpose in TRAINING:
+            observe(run)
+            if run.purpose != TEST:
                 latest.append(run)
-        configs = read_configs(
-            folder, search.space, {row.config_id for row in rows} | {run.config_id for run in latest}
-        )
-        search.recent.extend((run, configs[run.config_id]) for run in latest if run.config_id in configs)
-        search.reigns += [Reign(configs[r.config_id], r.score, r.n_runs) for r in rows if r.config_id in configs]
-        if search.reigns and search.reigns[-1].config != search.state.incumbent:
-            search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
+        wanted = {row.config_id for row in rows} | {run.config_id for run in latest}
+        configs = read_configs(folder, self.problem.space, wanted)
+        for search in self.team.searches:
+            search.recent.extend((run, configs[run.config_id]) for run in latest if run.config_id in configs)
+            own = (row for row in rows if row.repeat == search.state.repeat and row.config_id in configs)
+            search.reigns += [Reign(configs[row.config_id], row.score, row.n_runs) for row in own]
+            if search.reigns and search.reigns[-1].config != search.state.incumbent:
+                search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
         self.update_budget()
 
     def open(self) -> None:
@@ -78,15 +86,14 @@ class Driver:
 
     def run(self, step: Step[None], watch: Callable[[], None] = lambda: None) -> None:
         """`watch` is called once a turn, and may raise to stop."""
-        pool, search = self.pool, self.search
+        pool = self.pool
         while True:
             self._pass_time()
             pool.poll()
             self._record()
             watch()
-            search.slots, search.width = max(1, pool.slots), max(1, pool.capacity)
+            self.team.share(max(1, pool.slots), max(1, pool.capacity))
             want = next(step, None)
-            search.table.changed.clear()
             self._save_steps()
             if want is None:
                 return
@@ -103,7 +110,8 @@ class Driver:
     def _pass_time(self) -> None:
         backend, now = self.pool.backend, self.pool.backend.now()
         slots = sum(member.slots for member in self.pool.roster.members.values())
-        self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, backend.workers * backend.slots)
+        if not self.study:
+            self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, backend.workers * backend.slots)
         self._turn = now
 
     def update_budget(self) -> None:
@@ -114,7 +122,8 @@ class Driver:
     def _record(self, *, closing: bool = False) -> None:
         pool, elapsed = self.pool, round(self.ledger.elapsed, 3)
         for key, bound in pool.bounds:
-            self.search.table.raise_bound(key, bound)
+            for search in self.team.searches:
+                search.table.raise_bound(key, bound)
         runs, configs, aborted = [], [], None
         for reported, cause in pool.results:
             run = reported._replace(elapsed=elapsed)
@@ -133,33 +142,39 @@ class Driver:
             self._reuse.keep(runs)
         for run, config in zip(runs, configs, strict=True):
             self.ledger.add(run)
-            self.search.observe(run, config)
+            self.team.observe(run, config)
+            if self.study:
+                self.study.add(run)
+                self.studied += 1
         self.ledger.lost, pool.lost = self.ledger.lost + pool.lost, 0
         self.update_budget()
         if aborted and not closing:
             raise TuningError(f"The wrapper asked to ABORT the tuning run.\n{aborted}")
 
     def _save_steps(self) -> None:
-        ledger, elapsed = self.ledger, round(self.ledger.elapsed, 3)
-        for item in self.search.outbox:
-            if isinstance(item, Event):
-                self.journal.event(item)
-            elif isinstance(item, Reign):
-                self.checkpoint.add_configs([item.config])
-                seconds = round(ledger.solver_seconds, 3)
-                self.checkpoint.add_incumbent(Incumbent(elapsed, seconds, item.config.id, item.score, item.n_runs))
-                self.journal.reign(item)
-            else:
-                self.checkpoint.add_state(elapsed, item)
-        self.search.outbox.clear()
+        elapsed, seconds = round(self.ledger.elapsed, 3), round(self.ledger.solver_seconds, 3)
+        for search in reversed(self.team.searches):  # the lead's result is the last row
+            for item in search.outbox:
+                if isinstance(item, Event):
+                    self.journal.event(item)
+                elif isinstance(item, Reign):
+                    self.checkpoint.add_configs([item.config])
+                    self.checkpoint.add_incumbent(
+                        Incumbent(elapsed, seconds, item.config.id, *item[1:], search.state.repeat)
+                    )
+                    self.journal.reign(item)
+                else:
+                    self.checkpoint.add_state(elapsed, item)
+            search.outbox.clear()
+            search.table.changed.clear()
         if self._turn - self._synced >= SYNC_INTERVAL:
             self._synced = self._turn
             self.checkpoint.sync()
 
     def _dispatch(self, want: Want) -> bool:
         """Returns whether there is anything to wait for."""
-        pool, search = self.pool, self.search
-        wanted = list(islice(want.runs, search.width + 1))
+        pool = self.pool
+        wanted = list(islice(want.runs, max(1, pool.capacity) + 1))
         listed = {request.key for request in wanted}
         spare = []
         for request in want.spare if self._speculating and len(wanted) < pool.slots else ():
@@ -170,7 +185,7 @@ class Driver:
                     break
         pool.cancel([key for key in pool.flights.keys() - listed if not want.keeps(key)])
         starved = len(wanted) > pool.capacity
-        if self.problem.scenario.max_runs:
+        if self.problem.scenario.max_runs and not self.study:
             allowed = max(0, self.problem.scenario.max_runs - self.ledger.runs - len(pool.flights))
             wanted = [request for request in wanted if request.key not in pool.flights][:allowed]
         if self._repeatable:

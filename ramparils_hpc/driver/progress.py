@@ -23,12 +23,12 @@ def panel(now: Snapshot) -> "RenderableType":
 
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
-    stage = "Final race" if now.stage == "confirm" else "Searching"
+    stage = "Evaluating" if now.study else "Final race" if now.stage == "confirm" else "Searching"
     table.add_row(stage if now.state == "running" else now.state.capitalize(), ProgressBar(1, now.budget_spent, 40))
     for label, text in wording.rows(now):
         table.add_row(label, Text(text))
-    if now.message:
-        table.add_row("", Text(now.message))
+    if now.message or now.study:
+        table.add_row("", Text(now.message or now.study))
     return table
 
 

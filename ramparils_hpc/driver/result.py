@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
 from ..records import CRASHED
+from ..search.context import Search
 from ..search.state import DONE
 from ..units import count
-from . import wording
+from . import studies, wording
 from .journal import changes
 from .loop import Driver
 from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..analysis.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Result:
     n_runs: int
     summary: str
     out_dir: Path | None
+    test: "Verdict | None" = None
 
 
 def as_yaml(values: Mapping[str, str]) -> str:
@@ -37,7 +43,9 @@ def as_yaml(values: Mapping[str, str]) -> str:
 
 def conclude(driver: Driver, now: Snapshot, out_dir: Path) -> Result:
     best = driver.search.state.incumbent
-    return Result(dict(best.active), dict(best.values), best.id, now.score, now.n_runs, summary(driver, now), out_dir)
+    test = studies.verdict(driver, now.core_hours)
+    text = summary(driver, now) + (f"\n\n{wording.aligned(test.rows())}" if test else "")
+    return Result(dict(best.active), dict(best.values), best.id, now.score, now.n_runs, text, out_dir, test)
 
 
 def summary(driver: Driver, now: Snapshot) -> str:
@@ -48,23 +56,36 @@ def summary(driver: Driver, now: Snapshot) -> str:
         rows.append(("Changes", "none: nothing beat the starting configuration"))
     else:
         rows += [("Default", wording.against_default(now)), ("Changes", changes(search.start, best))]
+    rows += [("Repeats", _spread(search))] if search.others else []
     rows += [("Runs", wording.runs(now)), ("Budget", wording.budget(now))]
     if now.asked_seconds:
         obtained = min(1.0, now.slot_seconds / now.asked_seconds)
         rows.append(("Slots", f"{now.busy_share:.0%} busy; {obtained:.0%} of the capacity asked for was obtained"))
     rows += [("Note", remark) for remark in _remarks(driver, now)]
-    return "\n".join(f"{label:<9}{text}" for label, text in rows)
+    return wording.aligned(rows)
+
+
+def _spread(search: Search) -> str:
+    """How each search's own best does, on the runs that all of them have."""
+    own = search.reigns[-2].config if search.state.stage == DONE and search.reigns[1:] else search.state.incumbent
+    bests = [own, *(other.state.incumbent for other in search.others)]
+    n = min(search.table.finished(best.id) for best in bests)
+    scores = ", ".join(f"{score:.6g}" for score in sorted(search.table.score(best.id, n) for best in bests))
+    return f"the {len(bests)} searches ended at {scores} on the same {count(n, 'run')}" if n else "no run in common"
 
 
 def _remarks(driver: Driver, now: Snapshot) -> Iterator[str]:
     search, scenario = driver.search, driver.problem.scenario
     if search.state.stage != DONE:
-        yield "The run was stopped before its final race. `resume` goes on with it."
+        yield "The run was stopped before its final race. It can be resumed."
     if search.state.exhausted:
         yield "The space is exhausted: every configuration was tried, so the search ended early."
     if now.outcomes.get(CRASHED):
         cause = driver.journal.first_crash.partition("\ncrashed: ")[2].partition("\n")[0]
         yield f"{count(now.outcomes[CRASHED], 'run')} crashed{cause and f'; the first because {cause}'}. See run.log."
+    for instance, times in driver.journal.crashes_on.most_common(1):
+        if times > max(2, 0.8 * driver.journal.crashes_on.total()) and len(driver.problem.train.names) > 1:
+            yield f"{times} of the crashes were on {instance}. Is that instance sound?"
     if search.answers.disputed:
         instance, sides = next(iter(search.answers.disputed.items()))
         sat, unsat = (f"{min(side)}{f' and {len(side) - 1} more' if len(side) > 1 else ''}" for side in sides)

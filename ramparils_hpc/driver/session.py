@@ -15,6 +15,7 @@ from ..backends.slurm.options import check_cluster, worker_options
 from ..errors import Interrupted, Superseded, TuningError
 from ..search.plan import is_finished, tuning
 from ..search.state import BROKEN
+from ..search.want import Step
 from ..store.checkpoint import Checkpoint
 from ..store.directory import CONTROL, INCUMBENT, LOG, STATUS, WORKERS, RunDirectory
 from ..store.files import write_text
@@ -28,8 +29,10 @@ from .loop import Driver
 from .progress import Progress
 from .reuse import open_cache
 from .snapshot import Snapshot
+from .studies import held_out_test
 
 LOOK, HEARTBEAT = 0.5, 2.0
+Study = Callable[[Driver], Step[None]]
 Say = Callable[[str], None]
 
 
@@ -37,11 +40,16 @@ class _Stopped(Exception):
     """By `ramparils-hpc stop`."""
 
 
-def drive(directory: RunDirectory, intake: Start | Resume, *, embedded: bool = False) -> result.Result:
-    """A driver `embedded` in the user's program is quiet, and leaves the batch job around it alone."""
+def drive(
+    directory: RunDirectory, intake: Start | Resume, study: Study | None = None, *, embedded: bool = False
+) -> result.Result:
+    """A driver `embedded` in the user's program is quiet, and leaves the batch job around it alone.
+
+    With a `study`, it does that and no tuning.
+    """
     problem = intake.preview(directory)
     slurm = problem.scenario.slurm
-    if slurm and Snapshot.read(directory.path / STATUS).state != snapshot.FINISHED:
+    if slurm and (study or Snapshot.read(directory.path / STATUS).state != snapshot.FINISHED):
         check_cluster(problem, directory.path, worker_options(problem.scenario, slurm))
     with ExitStack() as stack:
         stack.enter_context(explaining_storage(directory))
@@ -59,10 +67,10 @@ def drive(directory: RunDirectory, intake: Start | Resume, *, embedded: bool = F
         backend = make_backend(problem.scenario, directory.path / WORKERS, directory.job_name(), say)
         driver = Driver(problem, checkpoint, backend, journal, stack.enter_context(open_cache(problem)))
         journal.clock = lambda: driver.ledger.elapsed
-        owns_job = not embedded and "SLURM_JOB_ID" in os.environ
+        owns_job = not (embedded or study) and "SLURM_JOB_ID" in os.environ
         if owns_job:
             driver_job.remember(directory, os.environ["SLURM_JOB_ID"], os.environ.get("SLURM_JOB_NAME", ""))
-        return Session(directory, driver, lock, progress, caught, owns_job).run(say)
+        return Session(directory, driver, lock, progress, caught, owns_job).run(say, study)
 
 
 def claim(directory: RunDirectory, progress: Progress, caught: list[int]) -> DriverLock:
@@ -92,7 +100,8 @@ def explaining_storage(directory: RunDirectory) -> Iterator[None]:
 
 
 def _go_on(directory: RunDirectory) -> str:
-    return f"go on with: ramparils-hpc resume {shlex.quote(directory.name)}"
+    verb = "submit" if "SLURM_JOB_ID" in os.environ else "resume"
+    return f"go on with: ramparils-hpc {verb} {shlex.quote(directory.name)}"
 
 
 class Session:
@@ -116,29 +125,27 @@ class Session:
         ledger.lost, ledger.cpu_models = before.lost_runs, set(before.cpu_models)
         driver.update_budget()
 
-    def run(self, say: Say) -> result.Result:
+    def run(self, say: Say, study: Study | None) -> result.Result:
         driver, directory = self._driver, self._directory
         (directory.path / CONTROL).write_text("-")
         try:
-            if not is_finished(driver.search):
-                verb = "Resuming" if driver.ledger.runs else "Tuning"
-                sizes = (
-                    count(len(driver.problem.space.parameters), "parameter"),
-                    count(len(driver.problem.train.names), "instance"),
-                )
+            searching = not (study or is_finished(driver.search))
+            if searching:
+                problem, verb = driver.problem, "Resuming" if driver.ledger.runs else "Tuning"
+                sizes = count(len(problem.space.parameters), "parameter"), count(len(problem.train.names), "instance")
                 say(f"{verb} {sizes[0]} on {sizes[1]}, in {directory.name}")
-                self._publish(snapshot.RUNNING)
-                driver.open()
-                driver.run(tuning(driver.search), self._watch)
-                self._check_owner()
-            elif any((directory.path / WORKERS).glob("*/*.in")):
-                driver.open()  # the last driver was killed on its way out
+            self._publish(snapshot.RUNNING)
+            driver.open()
+            if searching:
+                driver.run(tuning(driver.team), self._watch)
             self._check_outcome()
+            driver.run((study or held_out_test)(driver), self._watch)
+            self._check_owner()
         except Superseded:
             driver.pool.roster.close(cancel=False)
             raise
         except _Stopped:
-            return self._conclude(snapshot.INTERRUPTED)
+            return self._conclude(snapshot.INTERRUPTED, "It was stopped on request.")
         except Interrupted as stop:
             self._hand_over(stop)
             raise
@@ -146,7 +153,7 @@ class Session:
             with suppress(OSError):
                 self._end(snapshot.FAILED, str(error), dismiss=True)
             raise
-        return self._conclude(snapshot.FINISHED)
+        return self._conclude(snapshot.FINISHED if is_finished(driver.search) else snapshot.INTERRUPTED)
 
     def _watch(self) -> None:
         now = time.monotonic()
@@ -174,13 +181,12 @@ class Session:
     def _check_outcome(self) -> None:
         search, crash = self._driver.search, self._driver.journal.first_crash
         if search.state.stage == BROKEN:
-            raise TuningError(
-                f"No run was solved: all {search.crashed} crashed. Put this right and run again.\n{crash}"
-            )
+            raise TuningError(f"No run was solved: all of them crashed. Put this right and run again.\n{crash}")
         if not search.valid:
             what = "gave a valid quality" if search.table.objective.quality else "was solved"
             remedy = "Raise cutoff_time, or use easier instances." if search.finished else "Raise the budget."
-            raise TuningError(f"No run {what}, so there is no best configuration. {remedy}\n{crash}".strip())
+            sample = self._driver.journal.first_unsolved or crash
+            raise TuningError(f"No run {what}, so there is no best configuration. {remedy}\n{sample}".strip())
 
     def _publish(self, state: str, message: str = "") -> Snapshot:
         now, best = snapshot.take(self._driver, state), self._driver.search.state.incumbent
@@ -200,8 +206,8 @@ class Session:
             self._driver.journal.keep(message)
         return self._publish(state, message)
 
-    def _conclude(self, state: str) -> result.Result:
-        outcome = result.conclude(self._driver, self._end(state, dismiss=True), self._directory.path)
+    def _conclude(self, state: str, message: str = "") -> result.Result:
+        outcome = result.conclude(self._driver, self._end(state, message, dismiss=True), self._directory.path)
         self._driver.journal.keep(outcome.summary)
         return outcome
 

@@ -21,6 +21,7 @@ class Snapshot:
     state: str = PENDING
     message: str = ""
     stage: str = ""
+    study: str = ""  # how far a test or an ablation is
     updated: float = 0.0
     objective: str = ""
     incumbent: dict[str, str] = field(default_factory=dict)
@@ -79,6 +80,9 @@ def take(driver: "Driver", state: str) -> Snapshot:
     return Snapshot(
         state=state,
         stage=search.state.stage,
+        study=f"{driver.studied:,} runs done outside the budget, to test or ablate"
+        if driver.study and state == RUNNING
+        else "",
         objective=f"{scenario.overall_obj} {scenario.run_obj}",
         incumbent=best.active,
         incumbent_id=best.id,

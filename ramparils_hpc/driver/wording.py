@@ -1,5 +1,7 @@
 """A snapshot in words, for the progress display, `status` and the summary."""
 
+from collections.abc import Sequence
+
 from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
 from ..units import clock, count
 from .snapshot import Snapshot
@@ -48,9 +50,16 @@ def rows(now: Snapshot) -> list[tuple[str, str]]:
     )
 
 
+def aligned(table: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
 def line(now: Snapshot) -> str:
     if not now.workers_running:
         return f"waiting for workers: {workers(now)}"
+    if now.study:
+        return now.study
     return (
         f"{now.budget_spent:.0%} of budget | slots {now.slots_busy}/{now.slots} | {count(now.runs, 'run')} | "
         f"incumbent: {incumbent(now)} | default: {against_default(now)}"

@@ -177,6 +177,7 @@ class Scenario(Section):
     approach: Annotated[Literal["focused", "basic", "random", "paramils", "racing"], Lower] = key(
         "focused", "`racing`, `focused`, `paramils`, `basic` or `random`."
     )
+    repeats: int = key(1, "Independent searches that share the budget, the slots and their results.", ge=1, le=100)
     max_fidelity: int | None = key(
         None, "The most runs of one configuration. Default: all instances.", ge=1, le=1_000_000
     )

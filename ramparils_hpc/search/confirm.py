@@ -26,7 +26,7 @@ def finalists(search: Search) -> list[Finalist]:
     Challengers that were still on their way take the places of the older incumbents.
     """
     reigns, incumbent = search.reigns, search.state.incumbent
-    field = {incumbent: 0}
+    field = dict.fromkeys([incumbent, *(other.state.incumbent for other in search.others)], 0)
     for config in (hopefuls := list(search.hopefuls())):
         field.setdefault(config, min(search.state.fidelity, search.table.finished(incumbent.id)))
     proven = max(range(len(reigns)), key=lambda index: (reigns[index].n_runs, index), default=0)
@@ -48,8 +48,9 @@ def cost(search: Search, field: list[Finalist]) -> Amount:
         runs += missing
         seconds += missing * max(usual, record.wall_time / max(1, len(record))) * MARGIN
     seconds *= search.scenario.cutoff_time / search.table.cutoff
-    in_progress = search.width - 1  # these are cancelled first, and count as runs
-    return Amount(seconds / search.slots + (search.longest_run + 0.5) * bool(runs), seconds, runs + in_progress)
+    slots = search.slots * (1 + len(search.others))
+    in_progress = search.width * (1 + len(search.others)) - 1  # these are cancelled first, and count as runs
+    return Amount(seconds / slots + (search.longest_run + 0.5) * bool(runs), seconds, runs + in_progress)
 
 
 def race(search: Search, field: list[Finalist]) -> Step[None]:

@@ -2,13 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from random import Random
 from typing import Any
 
-from ..records import CAPPED, CRASHED, SOLVED, Run, Task
+from ..records import CAPPED, CRASHED, SOLVED, TEST, Run, Task
 from ..scenario.schema import Scenario
 from ..space.model import Config, Space
 from .answers import Answers
@@ -19,7 +19,6 @@ from .state import Event, Reign, Score, State
 from .table import Table
 from .want import Need, T, Want, covers, requests
 
-TRAINING = ("search", "confirm")
 MEMORY, MEMORY_CELLS = 8000, 3_000_000
 
 
@@ -48,6 +47,7 @@ class Search:
         self.wall_time = self.longest_run = 0.0
         self.slots = self.width = 1  # set by the driver: the runs that can go at once, and that it can take now
         self.spare: Callable[[], Iterable[Need]] = tuple
+        self.others: Sequence[Search] = ()  # under `repeats`
         self.hopefuls: Callable[[], Iterable[Config]] = tuple
         self.background: Callable[[Callable[[], Any]], Future[Any]] = _at_once  # the driver may offer a thread
         # The latest runs, for an approach that learns from them. It takes them out as it goes.
@@ -62,7 +62,7 @@ class Search:
         return self._overhead / max(1, self.valid)
 
     def observe(self, run: Run, config: Config | None = None) -> None:
-        if run.purpose not in TRAINING:
+        if run.purpose == TEST:
             return
         if config and self.memory:
             self.recent.append((run, config))
@@ -93,7 +93,7 @@ class Search:
 
     def rng(self, *purpose: object) -> Random:
         """Each draw depends on its purpose alone, so no generator has to be saved."""
-        return Random("/".join(map(str, (self.scenario.num_run, self.state.phase, *purpose))))
+        return Random("/".join(map(str, (self.scenario.num_run, self.state.repeat, self.state.phase, *purpose))))
 
     def commit(self, **changes: Any) -> None:
         self.state = replace(self.state, step=self.state.step + 1, evals=self.evals, capped=self.capped, **changes)

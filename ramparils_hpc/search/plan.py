@@ -7,6 +7,7 @@ from . import confirm
 from .context import Search
 from .ils import Ils
 from .state import BROKEN, CONFIRM, DONE, SEARCH
+from .team import Team
 from .want import Step, Want, request
 
 SCREEN_INSTANCES, SCREEN_RANDOM, SCREEN_NEIGHBOURS = 5, 20, 40
@@ -16,12 +17,13 @@ def is_finished(search: Search) -> bool:
     return search.state.stage == DONE and (search.state.budget == search.budget.label or search.budget.over)
 
 
-def tuning(search: Search) -> Step[None]:
+def tuning(team: Team) -> Step[None]:
+    search = team.lead
     if search.state.budget != search.budget.label:
         restart = {"home": search.state.incumbent, "current": search.state.incumbent}
         search.commit(stage=SEARCH, budget=search.budget.label, **(restart if search.state.stage == DONE else {}))
     if search.state.stage == SEARCH:
-        yield from _phases(search)
+        yield from team.together([_phases(member, lambda: _closing(search)) for member in team.searches])
     if _only_crashes(search):
         search.commit(stage=BROKEN)
         return
@@ -33,7 +35,7 @@ def tuning(search: Search) -> Step[None]:
         search.commit(stage=CONFIRM, phase=last, fidelity=search.state.fidelity * (search.state.phase == last))
         search.note("confirm", finalists=len(field))
         yield from _until(lambda: search.budget.over, confirm.race(search, field))
-    best = confirm.winner(search, field) if search.scenario.confirm else field[0].config
+    best = confirm.winner(search, field if search.scenario.confirm else field[: 1 + len(search.others)])
     if not search.reigns and best != search.start:
         search.crown(search.start, search.table.finished(search.start.id))
     search.crown(best, search.table.finished(best.id))
@@ -41,8 +43,7 @@ def tuning(search: Search) -> Step[None]:
     search.note("summary", state=search.state, incumbents=len({reign.config for reign in search.reigns}) - 1)
 
 
-def _phases(search: Search) -> Step[None]:
-    closing = _Closing(search)
+def _phases(search: Search, closing: Callable[[], bool]) -> Step[None]:
     while True:
         state, phase, final = search.state, search.phase, search.state.phase == len(search.phases) - 1
         if search.scenario.iterative_deepening:
@@ -58,21 +59,10 @@ def _phases(search: Search) -> Step[None]:
         search.commit(phase=state.phase + 1, fidelity=0, home=best, current=best, failures=0, moved=False)
 
 
-class _Closing:
+def _closing(search: Search) -> bool:
     """Whether the budget that is left belongs to the final race."""
-
-    def __init__(self, search: Search) -> None:
-        self._search = search
-        self._reigns = -1
-        self._field: list[confirm.Finalist] = []
-
-    def __call__(self) -> bool:
-        search, share = self._search, self._search.scenario.confirm
-        if search.budget.spent < 1 - share:
-            return False
-        if self._reigns != len(search.reigns) or search.hopefuls():
-            self._reigns, self._field = len(search.reigns), confirm.finalists(search)
-        return search.budget.leaves_only(confirm.cost(search, self._field), share)
+    budget, share = search.budget, search.scenario.confirm
+    return budget.spent >= 1 - share and budget.leaves_only(confirm.cost(search, confirm.finalists(search)), share)
 
 
 def _guarded(search: Search) -> Step[None]:

@@ -15,6 +15,7 @@ class State:
     incumbent: Config
     home: Config
     current: Config
+    repeat: int = 0
     step: int = 0
     stage: str = SEARCH
     budget: str = ""  # the limits under which the stage began; others reopen the search

@@ -58,6 +58,13 @@ def request(table: Table, config: Config, index: int, cap: float | None, purpose
     return Request(RunKey(config.id, *table.tasks[index], table.cutoff), config, cap, purpose)
 
 
+def finish(table: Table, configs: list[Config], purpose: str) -> Step[None]:
+    """All of the table's runs for each configuration, uncapped."""
+    n = len(table.tasks)
+    while needs := {config.id: Need(config, n) for config in configs if table.finished(config.id) < n}:
+        yield Want(requests(table, needs.values(), purpose, pruning=False), covers(table, needs))
+
+
 def covers(table: Table, needs: dict[str, Need]) -> Callable[[RunKey], bool]:
     def keeps(key: RunKey) -> bool:
         need = needs.get(key.config_id)

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..records import Incumbent, Run
 from ..search.state import State
 from ..space.model import Config, Space
-from .csvlog import CsvLog, last_row, read_rows
+from .csvlog import CsvLog, last_rows, read_rows
 
 RUNS, CONFIGS, TRAJECTORY, STATE, INSTANCES = "runs.csv", "configs.csv", "trajectory.csv", "state.csv", "instances.csv"
 FILES = (STATE, TRAJECTORY, RUNS, CONFIGS, INSTANCES)
@@ -46,7 +46,7 @@ def _parse_run(cells: list[str]) -> Run:
 
 
 def _parse_incumbent(cells: list[str]) -> Incumbent:
-    return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]))
+    return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]), int(cells[5]))
 
 
 def read_runs(folder: Path) -> Iterator[Run]:
@@ -65,6 +65,18 @@ def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Conf
     }
 
 
+def last_states(folder: Path, space: Space) -> tuple[float, dict[int, State]]:
+    """The clock at the last step, and the last step of each search."""
+    rows = last_rows(folder / STATE, "repeat")
+    readers: dict[Any, Any] = {Config: lambda cell: space.config(json.loads(cell)), bool: "True".__eq__}
+    try:
+        states = [State(**{f.name: readers.get(f.type, f.type)(row[f.name]) for f in _STATE_FIELDS}) for row in rows]
+        elapsed = max((float(row["elapsed"]) for row in rows), default=0.0)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(folder / STATE, "one of the last rows is damaged. Delete that line.") from None
+    return elapsed, {state.repeat: state for state in sorted(states, key=lambda state: state.repeat)}
+
+
 class Checkpoint:
     """Runs are written as they come. Steps of the search wait for `sync`, after the results that they rely on."""
 
@@ -81,18 +93,6 @@ class Checkpoint:
         self._known = set(self._logs[CONFIGS].read(lambda cells: intern(cells[0])))
         self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
         self.digests = dict(self._logs[INSTANCES].read(lambda cells: (cells[0], cells[1])))
-
-    def last_state(self) -> tuple[float, State | None]:
-        """The clock at the last step, and that step."""
-        path = self._logs[STATE].path
-        if not (row := last_row(path)):
-            return 0.0, None
-        readers: dict[Any, Any] = {Config: lambda cell: self._space.config(json.loads(cell)), bool: "True".__eq__}
-        try:
-            values = {field.name: readers.get(field.type, field.type)(row[field.name]) for field in _STATE_FIELDS}
-            return float(row["elapsed"]), State(**values)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(path, "the last row is damaged. Delete that line.") from None
 
     def add_configs(self, configs: list[Config]) -> None:
         new = {config.id: config for config in configs if config.id not in self._known}

@@ -5,7 +5,6 @@ import io
 import os
 import re
 import shutil
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -55,13 +54,15 @@ def read_rows(path: Path, header: Sequence[str], parse: Callable[[list[str]], T]
                 raise InputError(f"{path}:{number}", f"this is not a row as ramparils-hpc wrote it. {remedy}") from None
 
 
-def last_row(path: Path) -> dict[str, str]:
-    """Empty if the file has no row, or does not exist."""
+def last_rows(path: Path, column: str) -> list[dict[str, str]]:
+    """The last row for each value of a column, which must come before any that needs quotes."""
     if not path.exists():
-        return {}
+        return []
     with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
-        lines = [file.readline(), *deque((line for line in file if line.endswith("\n")), maxlen=1)]
-    return next(csv.DictReader(lines), {})
+        header = file.readline()
+        at = header.partition(f",{column},")[0].count(",") + 1
+        last = {tuple(line.split(",", at + 1)[at : at + 1]): line for line in file if line.endswith("\n")}
+    return list(csv.DictReader([header, *last.values()]))
 
 
 class CsvLog:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import blake2b
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -56,12 +57,15 @@ class RunDirectory:
             raise InputError(self.name, "this is not a run directory. Give the folder that `run` or `submit` made.")
         try:
             manifest = dict(yaml.load(fresh(self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
-            version, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
+            found, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
         except (yaml.YAMLError, TypeError, ValueError, KeyError):
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
-        if version != FORMAT_VERSION:
-            raise InputError(self.path / MANIFEST, f"format version {version} is newer than this program. Upgrade it.")
+        if found != FORMAT_VERSION:
+            raise InputError(self.path / MANIFEST, f"format version {found} is newer than this program. Upgrade it.")
         return manifest
+
+    def scenario(self) -> Scenario:
+        return validate(Source(str(Path(self.name, MANIFEST)), self.manifest()["scenario"]))
 
     def job_name(self) -> str:
         """Jobs belong to a run's id and its real path, so a copy never touches those of the original."""
@@ -70,7 +74,11 @@ class RunDirectory:
 
     def save(self, problem: Problem, *, given: Scenario | None = None, same_results: bool = False) -> None:
         """`given` is the scenario as the user wrote it, by which a later `run` can tell what they have changed."""
-        manifest = self.manifest() if self.exists else {"format_version": FORMAT_VERSION, "run_id": uuid.uuid4().hex}
+        manifest = (
+            self.manifest()
+            if self.exists
+            else {"format_version": FORMAT_VERSION, "version": version("ramparils-hpc"), "run_id": uuid.uuid4().hex}
+        )
         scenario = problem.scenario.model_dump(exclude={"instances", "initial_config", "initial_config_file"})
         manifest |= {
             "scenario": scenario | ({"instance_file": LISTS} if problem.scenario.instances else {}),
@@ -144,8 +152,8 @@ class RunDirectory:
         for kind, name in changed:
             raise InputError(
                 execdir / name,
-                f"this {kind} has changed or gone since the run in {self.name} used it. Restore it or start anew. "
-                "If its results are the same as before, use `resume --same-results`.",
+                f"this {kind} has changed or gone since the run in {self.name} used it. Restore it, or choose another "
+                "--out. If its results are the same as before, use `resume --same-results`.",
             )
 
     def set_aside(self) -> None:

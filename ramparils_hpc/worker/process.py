@@ -164,7 +164,8 @@ class Process:
         self._scan(self._line)
         code, cpu = os.waitstatus_to_exitcode(wait_status), max(cpu, self._cpu)
         answer, cause = self.answer or Answer(), ""
-        silence = f"it exited with status {code} and printed no line `{RESULT_FORMS[self.target.protocol]}`"
+        form = RESULT_FORMS[self.target.protocol]
+        silence = f"it exited with status {code} and left no valid result line on stdout, of the exact form `{form}`"
         if self.target.command:
             status, silence = self.target.command.status(code, self._found)
             answer = Answer(status, round(cpu, 6), to_number(self._found.get("quality")))

@@ -23,7 +23,8 @@ RESULT_FORMS = {
     "aclib": 'Result of this algorithm run: {"status": ..., "cost": ..., "runtime": ...}',
 }
 _RESULT = re.compile(
-    rb"^[ \t]*(?:#%# RamParIls #%#|(?:Final )?Result (?:for|of) (ParamILS|SMAC|HAL|GPS|this wrapper|(?:this )?algorithm run):)(.*)",
+    rb"^[ \t]*(?:#%# RamParIls #%#|"
+    rb"(?:Final )?Result (?:for|of) (ParamILS|SMAC|HAL|GPS|this wrapper|(?:this )?algorithm run):)(.*)",
     re.MULTILINE | re.IGNORECASE,
 )
 

@@ -53,7 +53,7 @@ class Recipe(NamedTuple):
             array_parallelism=count,
             wckey=None,
             stderr_to_stdout=True,
-            setup=[f"export {JOB_START_VARIABLE}=$(date +%s)", *self.setup],
+            setup=[f"export {JOB_START_VARIABLE}=$(date +%s)", *commands.checked(self.setup)],
             use_srun=self.use_srun,
             srun_args=[f"--cpus-per-task={self.options['cpus-per-task']}", "--export=ALL"],
             # submitit always asks for a warning signal. This one goes to the batch shell alone, which ignores it.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 import time
@@ -42,6 +43,15 @@ def environment(options: Iterable[str] = ()) -> dict[str, str]:
 
 def flags(options: Options) -> list[str]:
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+
+
+def checked(setup: Iterable[str]) -> list[str]:
+    """A failed `module load` must not leave the wrong solver to be tuned. `set -e` would break sourced files."""
+    return [
+        f"{{ {line}\n}} || {{ echo 'This line of slurm.setup failed:' {shlex.quote(line)} >&2; exit 1; }}"
+        for line in setup
+        if line and not line.startswith("#")
+    ]
 
 
 class Call:

@@ -58,7 +58,11 @@ def script(scenario: Scenario, folder: Path, chosen: commands.Options, number: i
     directives = "".join(
         f"#SBATCH --{key}{'' if value is True else '=' + shlex.quote(str(value))}\n" for key, value in chosen.items()
     )
-    setup = [*slurm.setup, f"export {_NUMBER_VARIABLE}={number}", f"set -- {shlex.quote(str(folder))}"]
+    setup = [
+        *commands.checked(slurm.setup),
+        f"export {_NUMBER_VARIABLE}={number}",
+        f"set -- {shlex.quote(str(folder))}",
+    ]
     command = f"exec {slurm.python or shlex.quote(sys.executable)} -m ramparils_hpc"
     shebang, _, body = _template()[1].replace("exec ramparils-hpc", command).partition("\n")
     return f"{shebang}\n{directives}" + body.replace(_SETUP_MARK, _SETUP_MARK + "".join(f"{line}\n" for line in setup))
@@ -85,22 +89,26 @@ class Queued(NamedTuple):
     state: str
     reason: str
 
+    @property
+    def is_live(self) -> bool:
+        return commands.is_live(self.state)
+
 
 def remember(directory: RunDirectory, job: str, name: str) -> None:
     write_text(directory.path / RECORD, json.dumps([job, name, directory.job_name()]), durable=False)
 
 
 def find(directory: RunDirectory) -> Queued | None:
-    """The driver's job, if it is in the queue. A copy of the directory has none."""
+    """The driver's job, if Slurm still lists it. A copy of the directory has none."""
     if not (directory.path / RECORD).exists():
         return None
     job, name, owner = json.loads(fresh(directory.path / RECORD).read_bytes())
     if owner != directory.job_name():
         return None
-    state, reason = commands.parse_jobs(commands.list_jobs(name).finish(20)).get(job, ("CANCELLED", ""))
+    state, reason = commands.parse_jobs(commands.list_jobs(name).finish(20)).get(job, ("", ""))
     # A running job of another name is the user's own, and may long since have gone on to other things.
     ours = name.startswith("ramparils-") or state == "PENDING"
-    return Queued(job, name, state, reason) if ours and commands.is_live(state) else None
+    return Queued(job, name, state, reason) if state and ours else None
 
 
 class Fate(Enum):

@@ -64,14 +64,17 @@ def check_cluster(problem: Problem, directory: Path, options: commands.Options, 
         raise InputError(place, f"{missing[0]} is not on the PATH. Run this on a login node, or add --local.")
     if re.search(r"[%\\\n\r]", str(directory)):
         raise InputError(directory, "Slurm would rewrite a %, a backslash or a line break here. Choose another --out.")
-    nodes = commands.Call(["sinfo", "-h", "--all", "--Node", "-o%R|%n"]).finish(10)
-    rows = [line.partition("|") for line in nodes.output.splitlines()] if nodes.ok else []
+    nodes = commands.Call(["sinfo", "-h", "--all", "--Node", "-o%R|%c|%n"]).finish(10)
+    rows = re.findall(r"^(.*)\|(\d+)\+?\|(.*)$", nodes.output, re.MULTILINE)
     partitions = {partition for partition, _, _ in rows}
     refusal = commands.trial(options).error
     for name in str(options.get("partition", "")).split(","):
         if name and name not in partitions and "nvalid partition" in refusal:
             where = problem.source.place("slurm", *section, "partition")
             raise InputError(where, f"Slurm has no partition '{name}'. {suggest(name, sorted(partitions))}")
+    cpus, most = int(options["cpus-per-task"]), max((int(cpus) for _, cpus, _ in rows), default=math.inf)
+    if cpus > most and "clusters" not in options:
+        raise InputError(place, f"one job would need {cpus} CPUs, and no node has over {most}. Lower slots or cores.")
     if _NEVER_ACCEPTED.search(refusal):
         raise InputError(place, f"Slurm refuses these settings. Correct them.\n{refusal}")
     if {host.partition(".")[0] for _, _, host in rows} - {os.uname().nodename.partition(".")[0], "localhost"}:

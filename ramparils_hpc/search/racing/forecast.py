@@ -10,7 +10,7 @@ from .sample import Scale
 
 # A term is one parameter or a pair of them. Each has a block of weights, and a prior variance for that block.
 Term = tuple[int, ...]
-USUAL_NOISE, TOTAL_VARIANCE, PAIR_SHARE = 0.5, 0.8, 0.2
+USUAL_NOISE, TOTAL_VARIANCE, PAIR_SHARE = 0.5, 0.8, 0.12
 USUAL_DEPARTURE = 0.05
 
 

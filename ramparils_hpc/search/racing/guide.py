@@ -15,12 +15,12 @@ from .forecast import Forecast
 from .sample import RESOLUTION, Observation, Scale
 
 REFIT_GROWTH, FEWEST_ROWS = 0.08, 4
-POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.0, 0.6, 4
+POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.1, 0.8, 4
 # Runs per weight of the model at which the preference for quick instances has halved.
-MATURE = 40
-LEASH, KNOWN = 3.0, 2
-THRIFT, EMPHASIS = 1.8, 0.5
-PERTURBED_SHARE = 0.4
+MATURE = 25
+LEASH, KNOWN = 3.5, 2
+THRIFT, EMPHASIS = 2.0, 0.4
+PERTURBED_SHARE = 0.5
 RANDOM_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.15, 0.3
 
 
@@ -119,7 +119,7 @@ class Guide:
             self._typical = sum(duration ** (1 - thrift) for duration in durations) / self._odds[-1]
 
     def patience(self, index: int, multiple: float) -> float:
-        """When to give up a proposal's run: at a multiple of the favourite's time, or sooner while tasks are unknown."""
+        """When to give up a proposal's run: at a multiple of the favourite's time, or sooner on an unknown task."""
         leash = LEASH * self._typical / (1 - self._maturity())
         known = self.forecast.counts.get(self.instance[index], 0) >= KNOWN
         return min(multiple * self.runtime(self.favourite, index), math.inf if known else leash)

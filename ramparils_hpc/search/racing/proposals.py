@@ -9,8 +9,8 @@ from ...space.model import Config, Space
 from .encoding import Encoding, Floats, Levels
 from .forecast import Forecast, Term, usual_variance
 
-SPREAD = 0.7
-FEWEST_CHANGES, MOST_CHANGES = 3, 40
+SPREAD = 0.65
+FEWEST_CHANGES, MOST_CHANGES = 3, 30
 KICKED_SHARE = 0.15
 SWEEPS = 3
 

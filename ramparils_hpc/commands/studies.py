@@ -1,0 +1,43 @@
+"""`test` and `ablate`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ..driver import studies, wording
+from ..driver.intake import Resume
+from ..driver.session import drive
+from ..errors import InputError, TuningError
+from ..store.directory import RunDirectory
+
+_STOPPED = "It was stopped before its end. Run it again to go on."
+
+
+def test(path: Path, overrides: Sequence[str], *, as_json: bool) -> str:
+    directory, intake = RunDirectory(path), Resume(overrides)
+    if not intake.preview(directory).test.names:
+        raise InputError(path, "this run has no test_instance_file. Name held-out instances: --instances FILE")
+    verdict = drive(directory, intake, studies.held_out_test).test
+    if verdict is None:
+        raise TuningError(_STOPPED)
+    if not as_json:
+        return wording.aligned(verdict.rows())
+    return _strict(json.dumps(asdict(verdict) | {"verdict": verdict.headline()}))
+
+
+def ablate(path: Path, overrides: Sequence[str], runs: int, *, as_json: bool) -> str:
+    result = drive(RunDirectory(path), Resume(overrides), lambda driver: studies.ablation(driver, runs))
+    study = studies.AblationStudy.read(path)
+    if study is None or study.winner != result.config_id:
+        raise TuningError(_STOPPED)
+    if as_json:
+        return _strict(study.to_json())
+    if not study.walk.path:
+        return "\n".join(["The winner is the default, so there is no change to rank.", *study.remarks()[2:]])
+    return "\n".join([wording.aligned(study.ranking()), "", *study.remarks()])
+
+
+def _strict(text: str) -> str:
+    """JSON has no NaN."""
+    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)

@@ -1,0 +1,61 @@
+"""Writes the page, the PDFs and the LaTeX table."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+from ..store.directory import RunDirectory
+from ..store.files import write_text
+from .figures import FIGURES, STYLE
+from .study import Study
+
+_TEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def write_report(directories: Sequence[RunDirectory]) -> Path:
+    """Into the first directory. Returns the page."""
+    studies = [Study.read(directory) for directory in directories]
+    home = Path(directories[0].name)
+    (home / "report").mkdir(exist_ok=True)
+    summaries = [study.summary() for study in studies]
+    table = [list(summaries[0]), *(list(summary.values()) for summary in summaries)]
+    write_text(home / "report/table.tex", latex(table))
+    template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
+    write_text(home / "report.html", page.render(studies=studies, table=table, figures=_draw(studies, home / "report")))
+    return home / "report.html"
+
+
+def _draw(studies: Sequence[Study], folder: Path) -> Iterator[tuple[str, str, str]]:
+    tested = all(study.verdict for study in studies)
+    data = "Held-out instances." if tested else "Without a test, these are the training runs that both have finished."
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
+        for draw, title, caption in FIGURES:
+            pdf, image = folder / f"{draw.__name__}.pdf", io.BytesIO()
+            pdf.unlink(missing_ok=True)
+            if figure := draw(studies):
+                figure.savefig(pdf, dpi=300)
+                figure.savefig(image, format="svg", dpi=200)
+                yield title, caption.format(data=data), base64.b64encode(image.getvalue()).decode()
+
+
+def latex(table: list[list[str]]) -> str:
+    head, *body = (" & ".join(cell.translate(str.maketrans(_TEX)) for cell in row) + r" \\" for row in table)
+    begin = r"\begin{tabular}{lll" + "r" * (len(table[0]) - 3) + "}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
