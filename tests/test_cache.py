@@ -57,7 +57,9 @@ def test_a_cache_of_the_real_ramparils_saves_runs(project):
         cache_db="old.dbcache", approach="basic", pruning=False, tuner_timeout=4, instance_file=None, instances=["i0"]
     )
     project.write("i0", "")
-    script = "import ramparils, yaml; ramparils.specialize(dict(a='0', b='x', c='off'), yaml.safe_load(open('scenario.yaml')))"
+    script = (
+        "import ramparils as r, yaml; r.specialize(dict(a='0', b='x', c='off'), yaml.safe_load(open('scenario.yaml')))"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=project.folder, check=True, capture_output=True)
     before = (project.folder / "old.dbcache").read_bytes()
     assert "Imported" in project.call("import-cache", "old.dbcache", "scenario.yaml").stderr
@@ -72,7 +74,7 @@ def test_a_cache_of_the_real_ramparils_saves_runs(project):
 
 @pytest.mark.parametrize("flags", [(), ("--json",)])
 def test_export(project, flags):
-    body = "case $1 in a) say sat, 0.5, 0, 000000000000000f;; b) say sat, 1, 0, 00000000000000ff;; c) say Timeout, 5, 0;; esac"
+    body = "case $1 in a) say sat, 0.5, 0, 0f;; b) say sat, 1, 0, 00000000000000ff;; c) say Timeout, 5, 0;; esac"
     project.shell_wrapper(body, "x {010} [010]", instances=["c", "b", "a"])
     project.call()
     project.call("export", project.out, *flags)

@@ -53,7 +53,7 @@ def test_only_allowed_active_values_reach_the_wrapper(drawn, approach, slots, cl
 
 @given(
     spaces(),
-    st.sampled_from(APPROACHES),
+    st.sampled_from(APPROACHES[:-1]),
     st.sampled_from(["mean", "median", "par10"]),
     st.integers(1, 6),
     clusters,

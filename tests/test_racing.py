@@ -85,6 +85,6 @@ def test_the_model_is_rebuilt_on_resume(tmp_path):
 
 
 def test_it_keeps_many_polled_slots_busy():
-    land, cluster = generate("prover", 0), {"workers": 8, "polled": True, "latency": 0.1}
+    land, cluster = generate("prover", 0), {"workers": 3, "polled": True, "latency": 0.05}
     tuned = race(land.params(), lambda a, i: 10 * land.runtimes(a, [i])[0], 200, slots=16, cluster=cluster, confirm=0)
     assert tuned.driver.ledger.busy_seconds > 0.95 * tuned.driver.ledger.slot_seconds

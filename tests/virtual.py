@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import Counter
 from pathlib import Path
 from random import Random
 
@@ -25,11 +26,18 @@ class Tuned:
             reply = solver(active, int(key.instance))
             return Answer(*reply) if isinstance(reply, tuple) else Answer("ok", reply, 1.0)
 
+        def guarded(driver):
+            """A search that spins must fail its test, and not hang it."""
+            turns[driver.ledger.runs] += 1
+            assert turns[driver.ledger.runs] < 20_000
+            watch(driver)
+
+        turns = Counter()
         budget = {} if keys.keys() & {"max_runs", "cpu_budget"} else {"tuner_timeout": 300}
         keys = {"instances": [str(i) for i in range(n)], "cutoff_time": 50} | budget | keys
         with tempfile.TemporaryDirectory() as scratch:
             place = folder or Path(scratch)
-            self.driver = simulate(place, params, answer, keys, watch, slots=slots, **dict(cluster))
+            self.driver = simulate(place, params, answer, keys, guarded, slots=slots, **dict(cluster))
             self.log = (place / "run.log").read_text()
             self.runs, self.states, self.trajectory = (
                 pd.read_csv(place / f"{name}.csv") for name in ("runs", "state", "trajectory")

@@ -18,6 +18,7 @@ from .roster import Roster
 FASTEST_POLL, SLOWEST_POLL = 0.02, 1.5
 POLLS_PER_RUN, POLLS_PER_SECOND = 40, 500
 LOCAL_LATENCY, LOCAL_WAIT = 0.01, 0.25
+PREFETCH = 2.5  # times the runs that end, on average, during one round trip
 # A run whose workers keep dying is tried alone, so that only the guilty one is blamed in the end.
 STRIKES_TO_ISOLATE, STRIKES_TO_BLAME = 2, 5
 
@@ -54,7 +55,7 @@ class Pool:
     def _depth(self, slots: int) -> int:
         """A worker's slots, and enough queued runs to bridge the round trip of a result."""
         latency = 2 * self.interval if self.backend.polled else LOCAL_LATENCY
-        return slots + self.prefetching * min(math.ceil(1.5 * slots * latency / self._typical), max(slots, 64))
+        return slots + self.prefetching * min(math.ceil(PREFETCH * slots * latency / self._typical), max(slots, 64))
 
     @property
     def slots(self) -> int:

@@ -98,8 +98,8 @@ class DriverLock:
             heartbeat_interval=HEARTBEAT,
             stale_threshold=STALE,
         )
-        pulse, give_up = self._pulse(), time.monotonic() + STALE + 3 * HEARTBEAT
-        while not self._try():
+        pulse, give_up = self._pulse(), time.monotonic() + 2 * STALE + HEARTBEAT
+        while not self._try(give_up):
             self.contested = True
             alive = [card for card in rivals if others[card] == "alive"]
             if alive or self._pulse() != pulse or time.monotonic() > give_up:
@@ -127,12 +127,15 @@ class DriverLock:
             return error.errno not in (errno.ENOENT, errno.ESTALE)
         return True
 
-    def _try(self) -> bool:
+    def _try(self, give_up: float) -> bool:
         try:
             self._lock.acquire_write(timeout=0.5)
         except Timeout:
             return False
         except SoftFileLockProtocolError as error:
+            if time.monotonic() < give_up - 1:  # a caching client may still list the files of a lock that was broken
+                time.sleep(0.5)
+                return False
             raise TuningError(f"cannot lock {self._directory}: {error}. Use a filesystem with hard links.") from None
         return True
 

@@ -14,7 +14,7 @@ from .guide import Guide
 
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
 RACING_RATIO, LATE_RATIO = 0.2, 1.1
-EVIDENCE_GROWTH, FIRST_EVIDENCE, OPENING, SLOWEST_SHARE = 0.5, 3, 2.5, 0.13
+EVIDENCE_GROWTH, FIRST_EVIDENCE, OPENING, SLOWEST_SHARE = 0.4, 3, 2.5, 0.13
 FIRST_CAP, LATER_CAP = 2.5, 6.0
 MISFIT = 0.17  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 LEAST_EDGE, SHORTLIST = 0.0, 12
