@@ -17,7 +17,7 @@ def seconds(value: object) -> float:
     clock = re.fullmatch(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?", text) or re.fullmatch(r"()(?:(\d+):)?(\d+):(\d+)", text)
     if not clock:
         raise ValueError(f"'{value}' is not a time. Write seconds, or 90m, 4h or 1-12:00:00")
-    return float(sum(int(part or 0) * unit for part, unit in zip(clock.groups(), _SECONDS.values(), strict=True)))
+    return sum(float(part or 0) * unit for part, unit in zip(clock.groups(), _SECONDS.values(), strict=True))
 
 
 def megabytes(value: object) -> float:

@@ -40,6 +40,7 @@ def read(project, monkeypatch):
         ({"scenario": BASE + "cores: -1"}, "scenario.yaml:6: cores should be greater"),
         ({"scenario": BASE + "pruning: maybe"}, "scenario.yaml:6: pruning should be true or false"),
         ({"scenario": BASE + "cpu_budget: soon"}, "scenario.yaml:6: .*not a time"),
+        ({"scenario": BASE + f"grace: {'9' * 400}:00"}, "scenario.yaml:6: grace should be"),
         ({"scenario": BASE + "lambda_n: nan"}, "scenario.yaml:6: lambda_n should be"),
         ({"scenario": BASE + "\tcores: 1"}, "scenario.yaml:6: not valid YAML"),
         ({"scenario": BASE + "instances: " + "[" * 10**6}, "scenario.yaml:6: .*nesting"),

@@ -19,7 +19,7 @@ POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.1, 0.8, 4
 # Runs per weight of the model at which the preference for quick instances has halved.
 MATURE = 25
 LEASH, KNOWN = 3.5, 2
-THRIFT, EMPHASIS = 2.0, 0.4
+THRIFT, EMPHASIS = 2.0, 0.7
 PERTURBED_SHARE = 0.5
 RANDOM_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.15, 0.3
 
@@ -89,7 +89,7 @@ class Guide:
                 self._add(rows, config, index, bound, True)
         last, centre, rng = self.forecast, self.favourite, Random(self._rng.random())
         objective, cutoff, levels = self._table.objective, self._table.cutoff, self.levels(centre)
-        emphasis = 0.0 if objective.quality or objective.median else EMPHASIS * self._maturity()
+        emphasis = 0.0 if objective.quality or objective.median else EMPHASIS * self.maturity**2
 
         def think() -> tuple[Forecast, Config]:
             observations = list(rows.values())
@@ -104,15 +104,19 @@ class Guide:
         self._rows = {(name, new.get(index, index)): row for (name, index), row in self._rows.items()}
         self._widen()
 
-    def _maturity(self) -> float:
+    @property
+    def maturity(self) -> float:
+        """From 0 toward 1, as runs come to outnumber what the model has to learn."""
         return self._search.finished / (self._search.finished + MATURE * (self._weights + 10))
 
     def _widen(self) -> None:
         """Proposals are tried on a growing pool of tasks, at first on quick ones, which teach as much for less."""
         search = self._search
-        wanted = round(max(POOL_GROWTH * math.sqrt(search.finished), min(POOL_PER_SLOT * search.slots, 64)))
+        wanted = round(
+            max((POOL_GROWTH + self.maturity**2) * math.sqrt(search.finished), min(POOL_PER_SLOT * search.slots, 64))
+        )
         self.pool = min(max(self.pool, SMALLEST_POOL, wanted, search.state.fidelity), search.phase.n)
-        thrift = THRIFT * (1 - self._maturity())
+        thrift = THRIFT * (1 - self.maturity)
         durations = [self.duration(index) for index in range(self.pool)]
         self._odds = list(accumulate(duration**-thrift for duration in durations))
         if self.forecast.rows:
@@ -120,7 +124,7 @@ class Guide:
 
     def patience(self, index: int, multiple: float) -> float:
         """When to give up a proposal's run: at a multiple of the favourite's time, or sooner on an unknown task."""
-        leash = LEASH * self._typical / (1 - self._maturity())
+        leash = LEASH * self._typical / (1 - self.maturity)
         known = self.forecast.counts.get(self.instance[index], 0) >= KNOWN
         return min(multiple * self.runtime(self.favourite, index), math.inf if known else leash)
 
@@ -160,7 +164,7 @@ class Guide:
         centre = search.state.incumbent if rng.random() < INCUMBENT_SHARE else self.favourite
         if rng.random() < RANDOM_SHARE:
             return search.space.walk(centre, rng.randint(1, search.scenario.perturbation_strength or 1), rng)
-        if rng.random() < PERTURBED_SHARE * self._maturity():
+        if rng.random() < PERTURBED_SHARE * self.maturity:
             return proposals.perturb(search.space, centre, rng)
         if self._ranges and rng.random() < REFINED_SHARE:
             return proposals.refine(search.space, search.state.incumbent, rng)

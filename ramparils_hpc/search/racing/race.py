@@ -15,6 +15,7 @@ from .guide import Guide
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
 RACING_RATIO, LATE_RATIO = 0.2, 1.1
 EVIDENCE_GROWTH, FIRST_EVIDENCE, OPENING, SLOWEST_SHARE = 0.4, 3, 2.5, 0.13
+LATE_EVIDENCE = 0.7
 FIRST_CAP, LATER_CAP = 2.5, 6.0
 MISFIT = 0.17  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 LEAST_EDGE, SHORTLIST = 0.0, 12
@@ -155,7 +156,11 @@ class Race:
     def _grow(self) -> None:
         """Gives the incumbent more runs, unless it is about to be replaced."""
         search, n = self._search, self._search.state.fidelity
-        wished = min(round(EVIDENCE_GROWTH * math.sqrt(search.finished)), 2 * n + 1, search.phase.n)
+        wished = min(
+            round((EVIDENCE_GROWTH + LATE_EVIDENCE * self._guide.maturity**2) * math.sqrt(search.finished)),
+            2 * n + 1,
+            search.phase.n,
+        )
         # A task that is long against the time gone by would hold up every promotion from now on.
         longest = SLOWEST_SHARE * search.wall_time / search.slots if self._timed else math.inf
         target = next((index for index in range(n, wished) if self._guide.duration(index) > longest), wished)
