@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 from support import ROOT
@@ -44,3 +46,17 @@ def test_links_commands_and_options_exist(page):
     for name, rest in re.findall(r"(?:^|`)ramparils-hpc ([a-z-]+)([^`#\n]*)", text, re.MULTILINE):
         options = {option for parameter in main.commands[name].params for option in parameter.opts}
         assert set(re.findall(r"--[a-z-]+", rest)) <= options
+
+
+def test_the_manuals_commands_run(project):
+    """All but those that need a cluster or another tool's files, in the order of the pages."""
+    project.write("test.txt", "t0\n")
+    project.scenario(tuner_timeout=20)
+    for page in ("README.md", "docs/analysis.md"):
+        for language, block in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+            if language == "python":
+                subprocess.run([sys.executable, "-c", block], cwd=project.folder, check=True)
+            elif block.startswith("ramparils-hpc") and "submit" not in block:
+                for line in block.splitlines():
+                    project.call(*re.split("[#>]", line)[0].split()[1:])
+    assert (project.out / "report.html").exists()
