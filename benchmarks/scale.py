@@ -20,6 +20,7 @@ from simulation import Killed, landscape_solver, simulate
 import ramparils_hpc
 from ramparils_hpc.backends import virtual
 
+WORKER = "import ramparils_hpc.worker.launch"
 CLI = [sys.executable, "-m", "ramparils_hpc"]
 
 
@@ -50,9 +51,7 @@ def overhead(folder: Path) -> None:
         ramparils_hpc.tune(keys | {"approach": approach, "out_dir": folder / approach})
         runs = ramparils_hpc.load(folder / approach).runs
         rate = (runs.outcome != "capped").sum() / runs.elapsed.max()
-        print(
-            f"{approach}: {rate:.0f} runs/s, {rate / theirs:.1f}x RamParILS's {theirs:.0f}, {rate / bare:.0%} of a bare loop"
-        )
+        print(f"{approach}: {rate:.0f} runs/s, {rate / theirs:.1f}x RamParILS's, {rate / bare:.0%} of a bare loop")
     del os.environ["STANDIN_DRY"]
 
 
@@ -97,9 +96,7 @@ def history(folder: Path) -> None:
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
                 name, instance = f"ram-{n // 20:016x}", f"{place}/instances/{n % 20}"
-                runs.write(
-                    f"{name},{instance},-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n}\n"
-                )
+                runs.write(f"{name},{instance},-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.01,search,a,,1.0,w/0,{n}\n")
                 configs.write(f"{name},{','.join(land.default.values())}\n" * (n % 20 == 0))
         baseline, loading = (
             _time(read, place / "run") for read in (lambda p: pd.read_csv(p / "runs.csv"), ramparils_hpc.load)
@@ -161,10 +158,8 @@ def start_up(folder: Path) -> None:
     def best(*arguments):
         return min(measure(sys.executable, *arguments)[0] for _ in range(7))
 
-    print(f"--help: {best(*CLI[1:], '--help') / best('-c', 'import click'):.1f}x importing click")
-    print(
-        f"a worker: {best('-c', 'import ramparils_hpc.worker.launch') / best('-c', 'import submitit'):.1f}x importing submitit"
-    )
+    for what, ours, library in (("--help", [*CLI[1:], "--help"], "click"), ("a worker", ["-c", WORKER], "submitit")):
+        print(f"{what}: {best(*ours) / best('-c', f'import {library}'):.1f}x importing {library}")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,10 @@ def dead_parameters(hashes: Mapping[str, Mapping[tuple[str, int], str]], configs
     alive: set[str] = set()
     others: dict[tuple[str, int], dict[tuple[str, int], str]] = {}
     for config_id, config in configs.items():
-        total = sum(map(hash, config.active.items()))
+        # A sum of hashes names "all but this pair" at no cost. Of text, since sums of tuples' hashes collide.
+        total = sum(hash("=".join(pair)) for pair in config.active.items())
         for pair in (pair for pair in config.active.items() if pair[0] not in alive):
-            seen = others.setdefault((pair[0], total - hash(pair)), {})
+            seen = others.setdefault((pair[0], total - hash("=".join(pair))), {})
             for task, runhash in hashes[config_id].items():
                 if task not in seen:
                     seen[task] = runhash
