@@ -5,6 +5,7 @@ python scale.py [overhead slurm fleet history large start-up]
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from simulation import Killed, landscape_solver, simulate
 
 import ramparils_hpc
 from ramparils_hpc.backends import virtual
+from ramparils_hpc.worker.protocol import Answer
 
 WORKER = "import ramparils_hpc.worker.launch"
 CLI = [sys.executable, "-m", "ramparils_hpc"]
@@ -66,7 +68,9 @@ def slurm(folder: Path) -> None:
 def fleet(folder: Path) -> None:
     """The simulated workers' own CPU time is not the driver's."""
     land, wait, simulating = generate("mip", 0), virtual.VirtualBackend.wait, [0.0]
-    land.offset += 2.3
+
+    def solver(active, key):
+        return Answer("sat", 10 * random.Random(key.config_id + key.instance).lognormvariate(0, 0.3), 1.0)
 
     def timed_wait(backend, seconds):
         simulating[0] -= time.process_time()
@@ -76,10 +80,10 @@ def fleet(folder: Path) -> None:
     virtual.VirtualBackend.wait = timed_wait
     for approach in ("racing", "focused", "paramils", "basic", "random"):
         (place := folder / approach).mkdir()
-        keys = {"instances": map(str, range(2000)), "cutoff_time": 50, "tuner_timeout": 40, "approach": approach}
+        keys = {"instances": map(str, range(2000)), "cutoff_time": 50, "tuner_timeout": 60, "approach": approach}
         began = time.process_time() - simulating[0]
         cluster = {"workers": 256, "slots": 16, "polled": True, "latency": 0.25}
-        ledger = simulate(place, land.params(), landscape_solver(land), keys | {"confirm": 0}, **cluster).ledger
+        ledger = simulate(place, land.params(), solver, keys | {"confirm": 0}, **cluster).ledger
         cores = (time.process_time() - simulating[0] - began) / ledger.elapsed
         busy, mean = ledger.busy_seconds / ledger.slot_seconds, ledger.busy_seconds / ledger.runs
         print(f"{approach}: {cores:.2f} cores for 4,096 slots, {busy:.1%} busy, mean run {mean:.1f} s")
@@ -96,7 +100,7 @@ def history(folder: Path) -> None:
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
                 name, instance = f"ram-{n // 20:016x}", f"{place}/instances/{n % 20}"
-                runs.write(f"{name},{instance},-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.01,search,a,,1.0,w/0,{n}\n")
+                runs.write(f"{name},{instance},-1,5.0,sat,solved,0.{n},False,0.{n},,1,1,search,a,,1,w,{n}\n")
                 configs.write(f"{name},{','.join(land.default.values())}\n" * (n % 20 == 0))
         baseline, loading = (
             _time(read, place / "run") for read in (lambda p: pd.read_csv(p / "runs.csv"), ramparils_hpc.load)

@@ -84,6 +84,7 @@ def test_bad_input_exits_2_before_anything_is_made(project):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r").rstrip(),
+        lambda text: text.replace(": ", ":\N{NO-BREAK SPACE}").replace(", ", ",\N{NO-BREAK SPACE}"),
         lambda text: "\n# é {x} [y]\n" + text.replace("\n", "  \n\n").replace(", ", " ,\t"),
     ],
 )

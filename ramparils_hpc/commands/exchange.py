@@ -34,7 +34,7 @@ LEFT JOIN strategies ON strategies.hash = strategy_hash
 
 def import_cache(file: Path, problem: Problem) -> str:
     """The results are taken to be those of the wrapper and the instances as they are now."""
-    named = problem.scenario.cache_db != NO_CACHE
+    named = problem.scenario.cache_db.lower() != NO_CACHE
     cache_db = locate(problem.scenario.cache_db, problem.execdir) if named else file
     target, ids, runs, total = problem.target, {}, [], 0
     for row in _rows(file):

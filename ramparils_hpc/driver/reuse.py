@@ -66,4 +66,4 @@ class Reuse:
 
 def open_cache(problem: Problem) -> "closing[Reuse] | nullcontext[Any]":
     name = problem.scenario.cache_db
-    return nullcontext() if name == NO_CACHE else closing(Reuse(problem, locate(name, problem.execdir)))
+    return nullcontext() if name.lower() == NO_CACHE else closing(Reuse(problem, locate(name, problem.execdir)))

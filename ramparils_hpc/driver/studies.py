@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 ABLATION_FILE = "ablation.json"
 
 
-def _table(driver: Driver, tasks: list[Task]) -> Table:
+def _table(driver: Driver, tasks: list[Task], config_ids: set[str] | None = None) -> Table:
     """With every result so far, so that no run is repeated. It is kept up to date."""
     scenario = driver.problem.scenario
     table = Table(tasks, Objective.of(scenario), scenario.cutoff_time)
-    for run in read_runs(driver.checkpoint.folder):
+    for run in read_runs(driver.checkpoint.folder, config_ids):
         table.add(run)
     driver.study = table
     return table
@@ -35,8 +35,9 @@ def _table(driver: Driver, tasks: list[Task]) -> Table:
 def held_out_test(driver: Driver) -> Step[None]:
     problem = driver.problem
     if problem.test.names:
-        table = _table(driver, held_out_tasks(problem.scenario, problem.test))
-        yield from finish(table, [problem.start, driver.search.state.incumbent], TEST)
+        pair = [problem.start, driver.search.state.incumbent]
+        table = _table(driver, held_out_tasks(problem.scenario, problem.test), {config.id for config in pair})
+        yield from finish(table, pair, TEST)
 
 
 def verdict(driver: Driver, core_hours: float) -> "Verdict | None":
@@ -44,7 +45,9 @@ def verdict(driver: Driver, core_hours: float) -> "Verdict | None":
         return None
     from ..analysis.verdict import judge  # NumPy is slow to import
 
-    return judge(driver.problem, driver.search.state.incumbent, read_runs(driver.checkpoint.folder), core_hours)
+    winner = driver.search.state.incumbent
+    runs = read_runs(driver.checkpoint.folder, {driver.problem.start.id, winner.id})
+    return judge(driver.problem, winner, runs, core_hours)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The CSVs from which a run resumes."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
@@ -21,36 +20,20 @@ _STATE_FIELDS = sorted(fields(State), key=lambda field: field.type is Config)
 
 
 def _parse_run(cells: list[str]) -> Run:
-    config, instance, seed, cutoff, status, outcome, runtime, censored, quality, runhash, wall, cpu, *rest = cells
-    purpose, host, job, elapsed, worker, offset = rest
-    return Run(
-        intern(config),
-        intern(instance),
-        int(seed),
-        float(cutoff),
-        status,
-        outcome,
-        float(runtime) if runtime else math.nan,
-        censored == "True",
-        float(quality) if quality else math.nan,
-        runhash,
-        float(wall),
-        float(cpu),
-        purpose,
-        host,
-        job,
-        float(elapsed),
-        worker,
-        int(offset),
-    )
+    config, instance, seed, cutoff, status, outcome, runtime, censored, quality, runhash, wall, cpu = cells[:12]
+    key = intern(config), intern(instance), int(seed), float(cutoff)
+    seen = status, outcome, float(runtime or "nan"), censored == "True", float(quality or "nan"), runhash
+    where = cells[12], cells[13], cells[14], float(cells[15]), cells[16], int(cells[17])
+    # Skips the named tuple's own constructor, which a million rows would feel.
+    return tuple.__new__(Run, (*key, *seen, float(wall), float(cpu), *where))
 
 
 def _parse_incumbent(cells: list[str]) -> Incumbent:
     return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]), int(cells[5]))
 
 
-def read_runs(folder: Path) -> Iterator[Run]:
-    return read_rows(folder / RUNS, Run._fields, _parse_run)
+def read_runs(folder: Path, config_ids: set[str] | None = None) -> Iterator[Run]:
+    return read_rows(folder / RUNS, Run._fields, _parse_run, config_ids)
 
 
 def read_trajectory(folder: Path) -> list[Incumbent]:
@@ -60,8 +43,7 @@ def read_trajectory(folder: Path) -> list[Incumbent]:
 def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Config]:
     return {
         cells[0]: space.config({name: intern(v) for name, v in zip(space.parameters, cells[1:], strict=True) if v})
-        for cells in read_rows(folder / CONFIGS, ["config_id", *space.parameters], lambda cells: cells)
-        if cells[0] in wanted
+        for cells in read_rows(folder / CONFIGS, ["config_id", *space.parameters], list, wanted)
     }
 
 

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,13 +34,18 @@ def _encode(rows: Sequence[Sequence[object]], *, escape: bool = False) -> str:
     return _encode(rows, escape=True) if not escape and _MAY_BE_FORMULA.search(text.getvalue()) else text.getvalue()
 
 
-def read_rows(path: Path, header: Sequence[str], parse: Callable[[list[str]], T]) -> Iterator[T]:
+def read_rows(
+    path: Path, header: Sequence[str], parse: Callable[[list[str]], T], only: Container[str] | None = None
+) -> Iterator[T]:
+    """`only` picks rows by their first cell, before they are parsed."""
     if not path.exists():
         return
     with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith("\n"):
                 return
+            if only is not None and number > 1 and line[: line.find(",")] not in only:
+                continue
             try:
                 cells = next(csv.reader([line])) if '"' in line else line[:-1].split(",")
                 if "'" in line:

@@ -18,6 +18,8 @@ REFIT_GROWTH, FEWEST_ROWS = 0.08, 4
 POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.1, 0.8, 4
 # Runs per weight of the model at which the preference for quick instances has halved.
 MATURE = 25
+# With many slots, very quick runs would only wait for the driver, which takes about this long for each.
+FEW_SLOTS, DRIVER_TIME = 32, 0.001
 LEASH, KNOWN = 3.5, 2
 THRIFT, EMPHASIS = 2.0, 0.7
 PERTURBED_SHARE = 0.5
@@ -145,8 +147,9 @@ class Guide:
         """How long a good configuration holds a slot on the task."""
         if self._table.objective.quality:
             return 1.0
+        throttle = max(0, self._search.slots - FEW_SLOTS) * DRIVER_TIME
         level = self.forecast.intercept(self.instance[index]) + self.predict(self.favourite)
-        return min(math.exp(min(level, 50)), self._table.cutoff) + self._search.overhead + RESOLUTION
+        return min(math.exp(min(level, 50)), self._table.cutoff) + self._search.overhead + throttle + RESOLUTION
 
     def residual(self, config: Config, index: int, cost: float) -> float:
         forecast, instance = self.forecast, self.instance[index]
