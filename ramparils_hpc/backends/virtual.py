@@ -8,7 +8,7 @@ from itertools import count
 
 from ..mailbox import BEAT, Message
 from ..records import CAPPED, RunKey
-from ..worker.process import FIRST_REPORT, REPORT_GROWTH, Order, observation
+from ..worker.process import Order, observation, report_step
 from ..worker.protocol import Answer, Target
 from .base import Ending, Link
 
@@ -25,7 +25,7 @@ class VirtualWorker:
         self._active: dict[str, str] = {}
         self._out: list[tuple[Message, int]] = []
         self._offsets = count(1)
-        self._alive = True
+        self._alive, self._interval = True, 0.0
         backend.later(backend.queue_wait, lambda: self._beat(["hello", greeting[1], [name, "", "", backend.slots], []]))
 
     def _say(self, *message: object) -> None:
@@ -61,6 +61,8 @@ class VirtualWorker:
                     self._say("returned", queued.key)
                 elif kind == "cancel" and body[0] in self._running:
                     self._end(self._running[body[0]], None)
+            elif kind == "beat" and self._backend.polled:
+                self._interval = body[0]
             elif kind == "quit":
                 for run in list(self._running.values()):
                     self._end(run, None)
@@ -87,7 +89,7 @@ class VirtualWorker:
             return
         until = length
         if order.cap is not None:
-            until = min(length, order.cap + 1e-6, max(done * REPORT_GROWTH, done + FIRST_REPORT))
+            until = min(length, order.cap + 1e-6, done + report_step(done, self._interval))
             if done:
                 self._say("progress", order.key, done)
         self._backend.later(until - done, lambda: self._go_on(run, answer, until))

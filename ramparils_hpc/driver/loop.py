@@ -174,17 +174,18 @@ class Driver:
     def _dispatch(self, want: Want) -> bool:
         """Returns whether there is anything to wait for."""
         pool = self.pool
-        wanted = list(islice(want.runs, max(1, pool.capacity) + 1))
+        slots, capacity = pool.slots, pool.capacity
+        wanted = list(islice(want.runs, max(1, capacity) + 1))
         listed = {request.key for request in wanted}
         spare = []
-        for request in want.spare if self._speculating and len(wanted) < pool.slots else ():
+        for request in want.spare if self._speculating and len(wanted) < slots else ():
             if request.key not in listed:
                 listed.add(request.key)
                 spare.append(request)
-                if len(listed) == pool.slots:
+                if len(listed) == slots:
                     break
         pool.cancel([key for key in pool.flights.keys() - listed if not want.keeps(key)])
-        starved = len(wanted) > pool.capacity
+        starved = len(wanted) > capacity
         if self.problem.scenario.max_runs and not self.study:
             allowed = max(0, self.problem.scenario.max_runs - self.ledger.runs - len(pool.flights))
             wanted = [request for request in wanted if request.key not in pool.flights][:allowed]

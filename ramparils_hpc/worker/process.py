@@ -97,8 +97,8 @@ class Process:
             else self.started + min(self._next_limit, self._next_cpu, self._next_memory, self._next_report)
         )
 
-    def check(self, now: float, gap: Gap) -> float | None:
-        """Enforces the limits. Returns a new lower bound on the runtime, if there is one worth reporting."""
+    def check(self, now: float, gap: Gap, interval: float) -> float | None:
+        """Enforces the limits. Returns a new lower bound on the runtime, at most once per poll `interval`."""
         wall = now - self.started
         if wall >= self._next_memory:
             self._next_memory = wall + max(MEMORY_INTERVAL, min(1.0, wall / 100))
@@ -117,7 +117,7 @@ class Process:
         until_cap = max(
             self.order.cap - bound, 0.002, 0 if self.target.command else gap.wall_for(self.order.cap) - wall
         )
-        self._next_report = wall + min(until_cap, max(FIRST_REPORT, wall * (REPORT_GROWTH - 1)))
+        self._next_report = wall + min(until_cap, report_step(wall, interval))
         return min(bound, self.order.key.cutoff) or None
 
     def _lower_bound(self, wall: float, gap: Gap) -> float:
@@ -186,6 +186,10 @@ class Process:
                 if text := self.tails[pipe].decode(errors="replace").rstrip():
                     cause += f"\n{name}:\n{text}"
         return observation(self.order, answer, outcome, wall, cpu), cause
+
+
+def report_step(wall: float, interval: float) -> float:
+    return max(FIRST_REPORT, 2 * interval, wall * (REPORT_GROWTH - 1))
 
 
 def observation(order: Order, answer: Answer, outcome: str, wall: float = 0.0, cpu: float = 0.0) -> Run:

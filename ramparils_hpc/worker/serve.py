@@ -171,7 +171,7 @@ class Worker:
         if due := [process for process in self._slots.running.values() if process.due <= now]:
             self._slots.sort_orphans()
             for process in due:
-                if bound := process.check(now, self._slots.gap):
+                if bound := process.check(now, self._slots.gap, 0.0 if self._attached else self._interval):
                     self._outbox.append(["progress", process.order.key, round(bound, 6)])
         held, self._held = self._held, []
         for release, run, cause in held:
