@@ -100,7 +100,8 @@ def history(folder: Path) -> None:
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
                 name, instance = f"ram-{n // 20:016x}", f"{place}/instances/{n % 20}"
-                runs.write(f"{name},{instance},-1,5.0,sat,solved,0.{n},False,0.{n},,1,1,search,a,,1,w,{n}\n")
+                cells = f"-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n}"
+                runs.write(f"{name},{instance},{cells}\n")
                 configs.write(f"{name},{','.join(land.default.values())}\n" * (n % 20 == 0))
         baseline, loading = (
             _time(read, place / "run") for read in (lambda p: pd.read_csv(p / "runs.csv"), ramparils_hpc.load)

@@ -41,7 +41,7 @@ def _tell(text: str) -> None:
 
 _FILE = click.Path(path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_directory = click.argument("directory", metavar="DIR", type=_FOLDER)
+_directory = click.argument("directory", metavar="DIR", type=_FILE)
 _out = click.option("--out", type=_FOLDER, metavar="DIR", help="The run directory. Default: runs/<scenario's name>.")
 _set = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key: slurm.workers=8.")
 _local = click.option("--local", is_flag=True, help="Run on this machine, whatever the slurm section says.")

@@ -45,6 +45,12 @@ def test_a_run_ends_with_a_test_that_is_outside_the_budget_and_never_repeated(pr
     assert "winner     0.01" in script
 
 
+def test_a_crash_in_the_test_is_named(project):
+    project.write("test.txt", HELD_OUT)
+    project.shell_wrapper("[ $1 = t3 ] || say OK, 0.$((5 - $4)), 0", "a {0, 1} [0]", test_instance_file="test.txt")
+    assert "weighs on the scores, on: t3" in project.call().stderr
+
+
 def test_a_disagreement_on_held_out_instances_is_called_out(project):
     body = "[ $1$4 = t01 ] && say UNSAT, 0.1, 0; say SAT, 0.$((5 - $4)), 0"
     project.write("test.txt", HELD_OUT)
@@ -122,6 +128,8 @@ def test_frames_derive_costs_and_leave_capped_runs_out(project):
     assert frames.cost_matrix().count().sum() == frames.runs.cost.count()
     first, last = frames.trajectory.config_id.iloc[[0, -1]]
     assert frames.matched(first, last).equals(frames.cost_matrix().loc[[first, last]].T.dropna())
+    with pytest.raises(ValueError, match="no config_id"):
+        frames.matched("default", last)
     assert set(frames.configs.c.dropna()) <= {"None", "NA", "off"}
     both = load(project.out, project.folder / "runs/../runs/scenario")
     assert both.runs.groupby("directory").size().tolist() == [len(frames.runs)] * 2

@@ -147,7 +147,7 @@ cutoff_length = max
 tunerTimeout = 90
 wallclock_limit = 30
 instance_file = train.txt
-feature_file = none.csv
+num-validation-runs = 3
 """
 
 
@@ -167,6 +167,14 @@ def test_instance_files_with_seeds(read, text):
     listed = read(scenario=CLASSIC, train=text).train
     assert listed == (["a", "b"], {"b": "x"}, [Task("a", 7), Task("a", 9), Task("b", 8)])
     assert read(scenario=CLASSIC + "deterministic = 1", train=text).train.seeded == []
+
+
+def test_a_missing_file_among_files_is_pointed_out(read):
+    assert read(train="params.txt\nnone.cnf\n").notes[0].startswith("train.txt:2: there is no file none.cnf")
+
+
+def test_a_classic_line_that_lacks_a_field_is_no_answer():
+    assert Target("x", ".", True, [], None, None).find_answer(b"Result for ParamILS: SAT, 1.5, 7, 42") is None
 
 
 def test_folders_and_globs(read, project):

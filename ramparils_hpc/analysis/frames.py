@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 import numpy as np
 import pandas as pd
 
+from ..errors import InputError
 from ..records import CAPPED, CRASHED, SOLVED, TEST, Incumbent, Run
 from ..scenario.schema import Scenario
 from ..search.objective import Objective
@@ -35,6 +36,9 @@ class Frames:
 
     def matched(self, *config_ids: str, test: bool = False) -> pd.DataFrame:
         """The costs of these configurations, a column each, on the runs for which all of them have one."""
+        for name in config_ids:
+            if not (isinstance(name, str) and (self.configs.config_id == name).any()):
+                raise InputError("matched", f"{name!r} is no config_id of this run. Give each id as an argument.")
         own = Frames(self.runs[self.runs.config_id.isin(config_ids)], self.configs, self.trajectory)
         return own.cost_matrix(test=test).reindex(list(config_ids)).T.dropna()
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records import SOLVED, Run, RunKey
+from ..records import CRASHED, SOLVED, Run, RunKey
 from ..scenario.instances import held_out_tasks
 from ..scenario.problem import Problem
 from ..search.answers import Answers
@@ -37,6 +37,7 @@ class Verdict:
     losses: int
     ties: int
     disagreements: list[str]
+    crashed_on: list[str]
     overlap: int
     changed: bool
     command: str
@@ -78,6 +79,8 @@ class Verdict:
             rows.append(
                 ("Note", "No quality from {} default and {} tuned runs; scores leave those out.".format(*self.invalid))
             )
+        if self.crashed_on:
+            rows.append(("Note", f"Runs crashed, which weighs on the scores, on: {', '.join(self.crashed_on[:10])}"))
         if self.disagreements:
             rows.append(("Note", f"One answers SAT and the other UNSAT on: {', '.join(self.disagreements[:10])}"))
         if self.overlap:
@@ -118,6 +121,7 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
         losses=int((ranked[1] > ranked[0]).sum()),
         ties=int((ranked[1] == ranked[0]).sum()),
         disagreements=sorted(answers.disputed),
+        crashed_on=sorted({run.instance for side in sides for run, _ in side if run.outcome == CRASHED}),
         overlap=len(set(problem.test.names) & set(problem.train.names)),
         changed=winner != problem.start,
         command=problem.command_line(RunKey(winner.id, *tasks[0], cutoff), winner),

@@ -86,12 +86,11 @@ def _try_start(problem: Problem, findings: Findings, *, slurm: bool) -> Run:
         name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in parsed.items()
     }
     findings.lines += [f"Trial on {run.host}, in {problem.execdir}:", f"  {command}"]
+    quality = "" if math.isnan(run.quality) else f", quality {run.quality:g}"
     if cause:
         findings.failures.append(f"The trial on {run.host} crashed: {cause}")
     else:
-        findings.lines.append(
-            f"  status {run.status} ({run.outcome}), runtime {run.runtime:g}, quality {run.quality:g}"
-        )
+        findings.lines.append(f"  status {run.status} ({run.outcome}), runtime {run.runtime:g}{quality}")
     return run
 
 

@@ -51,7 +51,8 @@ def conclude(driver: Driver, now: Snapshot, out_dir: Path) -> Result:
 def summary(driver: Driver, now: Snapshot) -> str:
     search = driver.search
     best, total = search.state.incumbent, len(search.table.tasks)
-    rows = [("Best", f"{best.id}, score: {wording.incumbent(now)} of {total:,}")]
+    of = f" of {total:,}" if driver.problem.scenario.deterministic else ""
+    rows = [("Best", f"{best.id}, score: {wording.incumbent(now)}{of}")]
     if best == search.start:
         rows.append(("Changes", "none: nothing beat the starting configuration"))
     else:

@@ -89,6 +89,10 @@ class AblationStudy:
             )
         else:
             lines.append("The winner is no better than the default on them.")
+        if any(abs(change.share - 0.5) > 0.7 for change in walk.path):
+            lines.append(
+                "Shares far outside 0 to 100% mean that changes interact, or that the gain is within the noise."
+            )
         return lines + ([f"Dead, going by runhash: {', '.join(self.dead)}"] if self.dead else [])
 
 

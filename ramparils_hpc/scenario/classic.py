@@ -20,18 +20,24 @@ _ALIASES = {
     "cutoff_length": "algocutofflength",
     "cpu_budget": "tunertimeout cputimelimit tunertimelimit",
     "tuner_timeout": "wallclocklimit runtimelimit",
-    "max_runs": "runcountlimit numberofrunslimit totalnumrunslimit",
+    "max_runs": "runcountlimit numberofrunslimit maxevals totalnumrunslimit",
     "instance_file": "instances instancedir",
     "test_instance_file": "testinstances testinstancedir",
     "out_dir": "outputdir outputdirectory",
     "num_run": "seed",
+    "max_fidelity": "n maxincumbentruns",
     "use_instances": "",
-    "feature_file": "instancefeaturefile testfeaturefile",
+    "initial_incumbent": "",
 }
 _KEYS = {name.replace("_", ""): name for name in (*Scenario.model_fields, *_ALIASES)} | {
     alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()
 }
 _PATHS = ("paramfile", "instance_file", "test_instance_file", "instance_seed_file", "test_instance_seed_file")
+# Their own bookkeeping and models, none of which changes what is asked.
+_IGNORED = re.compile(
+    r"\w*(featurefile|validation\w*|loglevel)|validn|rungroup\w*|userunlog|alwaysracedefault|abortonfirstruncrash|"
+    r"check(satconsistency\w*|instancesexist)"
+)
 _LINE = re.compile(r"([\w.-]+)\s*=(.*)")
 
 
@@ -52,8 +58,11 @@ def parse_classic(text: str, path: Path) -> Source:
             raise InputError(place, f"cannot read '{line[:100]}'. Write `key = value`, or start a comment with #.")
         # Spelt our way, tuner_timeout is our wall time; spelt any of theirs, it is solver time.
         name = match[1] if match[1] == "tuner_timeout" else _KEYS.get(re.sub("[-_]", "", match[1].lower()), match[1])
+        if _IGNORED.fullmatch(re.sub("[-_]", "", match[1].lower())):
+            source.notes.append(f"{place}: {match[1]} has no counterpart here, and is ignored.")
+            continue
         key = tuple(name.split("."))
-        if key in source.places and name != "feature_file":
+        if key in source.places:
             raise InputError(place, f"{name} is already set at {source.places[key]}. Remove one of the two.")
         source.put(key, match[2].strip(), place)
     _translate(source)
@@ -62,8 +71,8 @@ def parse_classic(text: str, path: Path) -> Source:
 
 def _translate(source: Source) -> None:
     data = source.data
-    if data.pop("feature_file", None):
-        source.notes.append(f"{source.place('feature_file')}: instance features are not used.")
+    if str(data.pop("initial_incumbent", "default")).lower() != "default":
+        raise InputError(source.place("initial_incumbent"), "only DEFAULT is read. Use initial_config_file.")
     if str(data.pop("use_instances", "")).lower() in ("false", "0"):
         data["instances"] = ["dummy"]
     runtime = str(data.get("run_obj", "runtime")).lower() == "runtime"

@@ -17,6 +17,7 @@ from .source import Source
 MAX_MEGABYTES = 256
 # ParamILS's limit on the runs of one configuration, for solvers that take a seed.
 SEEDED_RUNS = 2000
+CHECKED_FILES = 5000  # of a longer list, a sample, since each is a request to the file server
 _SEED = re.compile(r"-?\d{1,18}")
 
 
@@ -62,10 +63,19 @@ def read_instances(scenario: Scenario, source: Source, prefix: str = "") -> Inst
     if not rows:
         raise InputError(f"{path}:1", "no instance is listed. Write one per line.")
     if not seeds and scenario.protocol == "ramparils":
+        _note_missing(rows, execdir, source)
         return _distinct(Instances(list(rows.values())), source)
     listed = _columns(rows, execdir, seeds=seeds)
     unseeded = scenario.deterministic and "deterministic" in source.data
     return _distinct(listed._replace(seeded=[]) if unseeded else listed, source, quietly=bool(listed.seeded))
+
+
+def _note_missing(rows: dict[str, str], execdir: Path, source: Source) -> None:
+    """An instance need not be a file. But where the others are, one that is not is likely a slip."""
+    sample = list(rows.items())[:: -(-len(rows) // CHECKED_FILES)]
+    missing = [f"{place}: there is no file {name}" for place, name in sample if not os.path.exists(execdir / name)]
+    if 0 < len(missing) < len(sample):
+        source.notes.append(f"{missing[0]} ({len(missing)} such found), though other instances are files.")
 
 
 def _matches(pattern: str, execdir: Path) -> list[str]:

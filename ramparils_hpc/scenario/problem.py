@@ -59,6 +59,8 @@ class Problem:
 
 def from_file(path: Path) -> Source:
     """A scenario in YAML, or a classic one."""
+    if os.path.isdir(path):
+        raise InputError(path, "this is a folder. Name a scenario file, or use `resume` for a run directory.")
     text = read_text(path, path, MAX_MEGABYTES)
     if is_classic(text):
         return parse_classic(text, path)

@@ -54,7 +54,8 @@ class RunDirectory:
 
     def manifest(self) -> dict[str, Any]:
         if not self.exists:
-            raise InputError(self.name, "this is not a run directory. Give the folder that `run` or `submit` made.")
+            made = Path("runs", self.path.stem) if self.path.is_file() else "runs/scenario"
+            raise InputError(self.name, f"this is not a run directory. Give the one that `run` made, such as {made}.")
         try:
             manifest = dict(yaml.load(fresh(self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
             found, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))

@@ -56,7 +56,7 @@ class Command(NamedTuple):
         if code == 0 and "gave up" in found:
             return found["gave up"], ""
         if code not in self.solved_exit_codes:
-            return "", f"it exited with status {code}; if that means solved, add it to solved_exit_codes"
+            return "", f"it exited with status {code}, which is not among solved_exit_codes"
         if self.answer_pattern:
             return found.get("answer", ""), "its output has no match for answer_pattern"
         return SAT_COMPETITION.get(code, "OK"), ""

@@ -111,6 +111,8 @@ def _fields(dialect: bytes, text: str) -> list[Any]:
     if text.startswith("{"):
         fields = json.loads(text)
         return [fields.get("status", ""), fields.get("runtime", "nan"), fields.get("cost"), ""]
+    if dialect not in (b"", b"gps") and text.count(",") < 4:
+        raise ValueError  # with a field left out, the seed would pass for the quality
     cells = [*text.split(","), "", "", ""]
     return [*cells[:2], cells[2 if dialect == b"gps" else 3], ""] if dialect else cells[:4]
 

@@ -191,7 +191,9 @@ class Worker:
                 self._queue.appendleft(order)
                 return
             except OSError as error:
-                self._report(observation(order, Answer(), CRASHED), f"it could not be started: {error}")
+                self._report(
+                    observation(order, Answer(), CRASHED), f"it could not be started: {error}. Is it on the PATH there?"
+                )
 
     def _flush(self, now: float) -> None:
         if not self._outbox and now - self._spoke < mailbox.BEAT:
