@@ -112,9 +112,7 @@ def history(folder: Path) -> None:
         ratios = ", ".join(
             f"{name} {t / baseline:.1f}x" for name, t in (("resume", resume), ("load", loading), ("report", report))
         )
-        print(
-            f"{size:,} runs: against read_csv's {baseline:.2f} s: {ratios}; status {status:.2f} s; driver {memory:.0f} MB"
-        )
+        print(f"{size:,} runs: {ratios} read_csv's time; status {status:.2f} s; driver {memory:.0f} MB")
         pace[size] = _cost_per_result(land, place / "run", keys, size)
     print(f"a new result costs {pace[1_000_000] / pace[100_000]:.2f}x as much after a million runs as after 100,000")
 

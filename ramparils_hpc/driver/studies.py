@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..records import TEST, Task
-from ..scenario.instances import held_out_tasks
+from ..scenario.instances import held_out_tasks, training_tasks
 from ..search.ablation import KEPT_GAIN, Ablation, Change, Walk
 from ..search.objective import Objective
 from ..search.table import Table
@@ -100,8 +100,9 @@ def ablation(driver: Driver, runs: int) -> Step[None]:
     from ..analysis.runhash import dead_parameters
 
     search, folder = driver.search, driver.checkpoint.folder
-    winner = search.state.incumbent
-    walk = yield from Walk(search.space, search.start, winner, _table(driver, list(search.table.tasks[:runs]))).run()
+    # In the scenario's order, since racing moves its quickest tasks to the front.
+    winner, tasks = search.state.incumbent, training_tasks(search.scenario, driver.problem.train)[:runs]
+    walk = yield from Walk(search.space, search.start, winner, _table(driver, tasks)).run()
     hashes: dict[str, dict[tuple[str, int], str]] = {}
     for run in read_runs(folder):
         if run.runhash:

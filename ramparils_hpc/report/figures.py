@@ -220,5 +220,5 @@ FIGURES: list[tuple[Callable[[Sequence[Study]], Figure | None], str, str]] = [
     (cactus, "Cactus plot", "Dashed is the default. {data}"),
     (ablation, "Ablation", "From the default to the winner, the best remaining change first."),
     (slots, "Slots busy", "The dotted line is the number asked for."),
-    (solver_time, "Where the solver time went", "By purpose and outcome. `confirm` is the final race."),
+    (solver_time, "Where the solver time went", "By purpose and outcome. “confirm” is the final race."),
 ]

@@ -68,8 +68,8 @@ class Study:
             return [("Result", "No run was solved, so there is no result."), ("Runs", wording.runs(self.now))]
         rows = self.verdict.rows() if self.verdict else []
         if not rows:
-            how = "`ramparils-hpc test`" + " --instances FILE" * (not self.problem.test.names)
-            rows = [("Test", f"Not tested on held-out instances, so the gain is unproven. Run {how}.")]
+            how = "ramparils-hpc test DIR" + " --instances FILE" * (not self.problem.test.names)
+            rows = [("Test", f"Not tested on held-out instances, so the gain is unproven. Run: {how}")]
         if self.now.state != "finished":
             rows.append(("State", f"{self.now.state}: this is the best configuration so far."))
         return [*rows, ("Training", f"{wording.incumbent(self.now)}. Default: {wording.against_default(self.now)}.")]

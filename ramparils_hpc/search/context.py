@@ -69,17 +69,22 @@ class Search:
         self.table.add(run)
         if self.table.cutoff < self.scenario.cutoff_time:
             self._carried.append(run)
-        if run.outcome != CAPPED:
-            self.finished += 1
-            self.crashed += run.outcome == CRASHED
-            self.wall_time += run.wall_time
-            self.longest_run = max(self.longest_run, run.wall_time)
-            if run.outcome == SOLVED:
-                self.valid += 1
-                self._overhead += max(0.0, run.wall_time - run.runtime)
-                self.answers.add(run)
-            elif self.table.objective.quality:
-                self.valid += not math.isnan(self.table.objective.cost(run, run.cutoff) or 0.0)
+        outcome, wall_time = run.outcome, run.wall_time
+        if outcome == CAPPED:
+            return
+        self.finished += 1
+        self.wall_time += wall_time
+        if wall_time > self.longest_run:
+            self.longest_run = wall_time
+        if outcome == SOLVED:
+            self.valid += 1
+            if wall_time > run.runtime:
+                self._overhead += wall_time - run.runtime
+            self.answers.add(run)
+        elif outcome == CRASHED:
+            self.crashed += 1
+        elif self.table.objective.quality:
+            self.valid += not math.isnan(self.table.objective.cost(run, run.cutoff) or 0.0)
 
     def enter_phase(self, number: int) -> None:
         """Results carry over as far as the new cutoff allows."""

@@ -80,13 +80,14 @@ class Table:
 
     def add(self, run: Run) -> None:
         """Of duplicates, the first finished run counts."""
-        if run.outcome == CAPPED:
-            self.raise_bound(run.key, run.runtime)
-            return
         cost = self.objective.cost(run, self.cutoff)
-        if cost is not None and (place := self._open(run.config_id, run.instance, run.seed)):
-            place[0].finish(place[1], cost)
-            place[0].wall_time += run.wall_time
+        if cost is None:
+            if run.outcome == CAPPED:
+                self.raise_bound(run.key, run.runtime)
+        elif place := self._open(run.config_id, run.instance, run.seed):
+            record, index = place
+            record.finish(index, cost)
+            record.wall_time += run.wall_time
             if cost < self.objective.floor:
                 self.objective = self.objective._replace(floor=-math.inf)
 
