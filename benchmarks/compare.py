@@ -6,6 +6,7 @@ A tuner is `ramparils` (pip install ramparils) or `ours`, then an optional `:app
 optional `/K` that gives it one K-th of the time. Both are called through `specialize(strategy,
 scenario)` with the same scenario. The figure is the returned configuration's held-out mean runtime
 over the default's, so lower is better, and K times faster means no worse with `/K`.
+`slurm` is ours on a sandbox cluster of 64 CPUs.
 """
 
 from __future__ import annotations
@@ -17,12 +18,14 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import geometric_mean
 
 from landscape import SHAPES, TWISTED, Landscape, generate
+from sandbox import slurm_sandbox
 
-MODULES = {"ramparils": "ramparils", "ours": "ramparils_hpc"}
+MODULES = {"ramparils": "ramparils", "ours": "ramparils_hpc", "slurm": "ramparils_hpc"}
 CALL = """
 import importlib, json, pathlib, sys
 result = importlib.import_module(sys.argv[1]).specialize(*json.loads(sys.argv[2]))
@@ -38,6 +41,7 @@ def tune(tuner: str, land: Landscape, slots: int, seconds: float) -> tuple[float
         work = Path(folder)
         scenario = land.install(work) | {"tuner_timeout": seconds / float(share or 1), "cores": slots}
         scenario |= {"approach": approach} if approach else {}
+        scenario |= {"slurm": {"workers": slots // 16, "slots": 16}} if name == "slurm" else {}
         began = time.monotonic()
         call = [sys.executable, "-c", CALL, MODULES[name], json.dumps([land.default, scenario])]
         done = subprocess.run(call, cwd=work, capture_output=True, text=True, timeout=2 * seconds + 60)
@@ -57,7 +61,8 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=2, help="tuning runs at the same time")
     args = parser.parse_args()
     print("shape\ttuner\tscore\twall_s\tby_seed")
-    with ThreadPoolExecutor(args.at_once) as pool:
+    cluster = slurm_sandbox() if any(tuner.startswith("slurm") for tuner in args.tuners) else nullcontext()
+    with cluster, ThreadPoolExecutor(args.at_once) as pool:
         runs = {
             (shape, tuner): [pool.submit(tune, tuner, generate(shape, s), args.slots, args.seconds) for s in args.seeds]
             for shape in args.shapes
