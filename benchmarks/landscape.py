@@ -61,8 +61,25 @@ def draw(key: int, instance: int) -> float:
     return 0.5513 * math.log(u / (1 - u))
 
 
+class Conditional:
+    """A space in which each parameter has at most one parent, which is declared before it."""
+
+    domains: dict[str, list[str]]
+    default: dict[str, str]
+    parents: dict[str, tuple[str, list[str]]]
+
+    def active(self, config: dict[str, str]) -> dict[str, str]:
+        """The part of a configuration that reaches the solver."""
+        out: dict[str, str] = {}
+        for name in self.domains:
+            parent, allowed = self.parents.get(name, (None, []))
+            if parent is None or out.get(parent) in allowed:
+                out[name] = config.get(name, self.default[name])
+        return out
+
+
 @dataclass
-class Landscape:
+class Landscape(Conditional):
     key: int
     noise: float
     offset: float = 0.0
@@ -70,15 +87,6 @@ class Landscape:
     default: dict[str, str] = field(default_factory=dict)
     parents: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     terms: list[tuple[int, float, dict[str, str]]] = field(default_factory=list)  # group, weight, literals
-
-    def active(self, config: dict[str, str]) -> dict[str, str]:
-        """The part of a configuration that reaches the solver. Parents are declared first."""
-        out: dict[str, str] = {}
-        for name in self.domains:
-            parent, allowed = self.parents.get(name, (None, []))
-            if parent is None or out.get(parent) in allowed:
-                out[name] = config.get(name, self.default[name])
-        return out
 
     def runtimes(self, config: dict[str, str], instances: range | list[int]) -> list[float]:
         """True, uncensored runtimes in seconds."""

@@ -15,6 +15,8 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
+from landscape import Conditional
+
 DATA = Path(__file__).resolve().with_name("tasks_data")
 CUTOFF, COUNT = 2.0, 60  # COUNT instances to train on, and as many to test on
 EXAMPLES = ["highs", "minisat"]
@@ -62,7 +64,7 @@ def facilities(rng: random.Random) -> str:
 FAMILIES = {"cadical": (colouring, "cnf"), "clasp": (covering, "opb"), "cbc": (facilities, "lp")}
 
 
-class Task:
+class Task(Conditional):
     """A solver and a seeded draw of its instances. Call `install` first: it sets the attributes."""
 
     def __init__(self, name: str, seed: int = 0):
@@ -107,15 +109,6 @@ class Task:
         scenario = yaml.safe_load((self.folder / "scenario.yaml").read_text())
         files = {key: str(self.folder / path) for key, path in scenario.items() if key.endswith("file")}
         return scenario | files | {"execdir": str(self.folder)}
-
-    def active(self, config: dict[str, str]) -> dict[str, str]:
-        """The part of a configuration that reaches the solver. Parents are declared first."""
-        out: dict[str, str] = {}
-        for name in self.domains:
-            parent, allowed = self.parents.get(name, (None, []))
-            if parent is None or out.get(parent) in allowed:
-                out[name] = config.get(name, self.default[name])
-        return out
 
     def solve(self, active: dict[str, str], instance: str, limit: float) -> tuple[float, str | None]:
         """CPU seconds and the answer (status and objective). A failure is the limit and None."""

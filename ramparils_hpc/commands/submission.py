@@ -13,7 +13,8 @@ from ..driver.progress import Progress
 from ..driver.session import claim, explaining_storage
 from ..driver.snapshot import Snapshot
 from ..errors import TuningError
-from ..scenario.schema import Scenario
+from ..scenario.instances import held_out_tasks
+from ..scenario.problem import Problem
 from ..store.directory import STATUS, WORKERS, RunDirectory
 
 
@@ -43,26 +44,29 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
 
 def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
     """The scripts and the cost. It writes nothing, and needs no Slurm."""
-    scenario = intake.preview(directory).scenario
+    problem = intake.preview(directory)
+    scenario = problem.scenario
     name = directory.job_name() if directory.exists else "ramparils-RUN"
     parts = [driver_job.script(scenario, directory.path, driver_job.options(scenario, directory.path, name))]
     if slurm := scenario.slurm:
         script = recipe_for(scenario, slurm, name).script(directory.path / WORKERS / "BATCH", slurm.workers)
         parts.append(f"# ---- The workers' job array, which the driver submits ----\n{script}")
-    workers, driver = most_core_hours(scenario, Snapshot.read(directory.path / STATUS))
+    workers, driver = most_core_hours(problem, Snapshot.read(directory.path / STATUS))
     queueing = ", and 1 more for each hour in which no worker is up" if slurm else ""
     parts.append(f"# The run costs at most {math.ceil(10 * (workers + driver)) / 10:g} core-hours{queueing}.")
     return "\n".join(parts)
 
 
-def most_core_hours(scenario: Scenario, now: Snapshot) -> tuple[float, float]:
-    """For the workers and for the driver, if all workers stay up until the budget ends."""
+def most_core_hours(problem: Problem, now: Snapshot) -> tuple[float, float]:
+    """For the workers and for the driver, if all workers stay up until the budget ends and every test run times out."""
+    scenario = problem.scenario
+    testing = math.ceil(2 * len(held_out_tasks(scenario, problem.test)) / scenario.slots) * scenario.wall_limit
     longest = min(
         (scenario.tuner_timeout or math.inf) - now.elapsed,
         (scenario.cpu_budget or math.inf) - now.solver_seconds,
         ((scenario.max_runs or math.inf) - now.runs) * scenario.wall_limit,
     )
-    hours = (max(0.0, longest) + START_UP / 5) / 3600
+    hours = (max(0.0, longest) + testing + START_UP / 5) / 3600
     if slurm := scenario.slurm:
         return slurm.workers * slurm.slots * slurm.cpus_per_run * hours, hours
     return 0.0, (scenario.cores or 1) * hours

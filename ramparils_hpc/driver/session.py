@@ -31,7 +31,7 @@ from .reuse import open_cache
 from .snapshot import Snapshot
 from .studies import held_out_test
 
-LOOK, HEARTBEAT = 0.5, 2.0
+LOOK, HEARTBEAT, POLLS_PER_BEAT = 0.5, 2.0, 6
 Study = Callable[[Driver], Step[None]]
 Say = Callable[[str], None]
 
@@ -117,7 +117,7 @@ class Session:
         self._directory, self._driver, self._lock = directory, driver, lock
         self._progress, self._caught, self._owns_job = progress, caught, owns_job
         self._next_look = self._next_beat = 0.0
-        self._published = ""
+        self._published, self._workers = "", (0, 0)
         before, ledger = Snapshot.read(directory.path / STATUS), driver.ledger
         ledger.elapsed = max(ledger.elapsed, before.elapsed)
         ledger.slot_seconds = max(before.slot_seconds, ledger.busy_seconds)
@@ -156,22 +156,26 @@ class Session:
         return self._conclude(snapshot.FINISHED if is_finished(driver.search) else snapshot.INTERRUPTED)
 
     def _watch(self) -> None:
-        now = time.monotonic()
-        if now < self._next_look and not self._caught:
-            return
-        self._next_look = now + LOOK
+        now, pool = time.monotonic(), self._driver.pool
+        workers = len(pool.roster.members), pool.slots
+        if now >= self._next_beat or self._caught or (now >= self._next_look and workers != self._workers):
+            # Long runs slow the heartbeat as they slow the polling, to spare the file server.
+            self._next_beat = now + max(HEARTBEAT, POLLS_PER_BEAT * pool.interval * bool(pool.slots))
+            self._next_look, self._workers = now + LOOK, workers
+            self._beat()
+        elif self._progress.is_live and now >= self._next_look:
+            self._next_look = now + LOOK
+            self._progress.update(snapshot.take(self._driver, snapshot.RUNNING))
+
+    def _beat(self) -> None:
         self._check_owner()
         if self._caught:
             name = signal.Signals(self._caught[0]).name
             raise Interrupted(f"Stopped by {name}. Nothing is lost; {_go_on(self._directory)}", self._caught[0])
-        if now >= self._next_beat:
-            self._next_beat = now + HEARTBEAT
-            self._progress.update(self._publish(snapshot.RUNNING))
-            with suppress(FileNotFoundError):
-                if (self._directory.path / CONTROL).read_text().startswith("s"):
-                    raise _Stopped
-        elif self._progress.is_live:
-            self._progress.update(snapshot.take(self._driver, snapshot.RUNNING))
+        self._progress.update(self._publish(snapshot.RUNNING))
+        with suppress(FileNotFoundError):
+            if (self._directory.path / CONTROL).read_text().startswith("s"):
+                raise _Stopped
 
     def _check_owner(self) -> None:
         self._lock.verify()

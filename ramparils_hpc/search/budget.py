@@ -16,7 +16,7 @@ class Budget:
     def __init__(self, scenario: Scenario) -> None:
         limits = scenario.tuner_timeout, scenario.cpu_budget, scenario.max_runs
         self.limit = Amount(*(limit or math.inf for limit in limits))
-        self.label = "/".join(f"{limit:g}" for limit in self.limit)
+        self.label = "/".join(f"{limit:.12g}" for limit in self.limit)
         self.used = Amount()
 
     @property

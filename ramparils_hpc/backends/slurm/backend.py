@@ -41,6 +41,7 @@ class SlurmBackend:
         self._survey: tuple[commands.Call, set[str]] | None = None
         self._cancels: list[commands.Call] = []
         self._unwanted: set[str] = set()
+        self._used = False
         self._next_launch = self._last_query = self._last_wake = 0.0
         self._retry, self._refusals, self._query_gap = FIRST_RETRY, 0, FIRST_QUERY
 
@@ -54,7 +55,7 @@ class SlurmBackend:
     def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
         links = files.take_over(self._folder, greeting, offsets, sync=True)
         current = {batch for batch in {link.stem.parent for link in links} if self._register(batch)}
-        self._last_query = 0.0 if links else self.now()
+        self._last_query, self._used = 0.0 if links else self.now(), bool(links)
         return [(link, link.stem.parent in current) for link in links]
 
     def _register(self, batch: Path) -> list[Path]:
@@ -70,7 +71,7 @@ class SlurmBackend:
         if self._submission:
             return self._collect(*self._submission) if self._submission[0].done(SUBMISSION_TIMEOUT) else []
         if count and self.now() >= self._next_launch:
-            batch = files.new_batch(self._folder)
+            batch, self._used = files.new_batch(self._folder), True
             (batch / array.ORDER).write_text(json.dumps({"recipe": self._recipe, "count": count, "greeting": greeting}))
             command = [sys.executable, "-m", array.__name__, str(batch)]
             self._submission = commands.Call(command, [*self._recipe.options, "signal", "output"], HOME), batch
@@ -139,7 +140,7 @@ class SlurmBackend:
             self._submission[0].finish(3)
         for call in [*self._cancels, *(self._survey or [])[:1]]:
             call.finish(0.5)
-        if cancel and not cancel_workers(self._name):
+        if cancel and self._used and not cancel_workers(self._name):
             self._say(f"Slurm has not confirmed that all workers ended. To be sure: scancel --name={self._name}")
 
 
