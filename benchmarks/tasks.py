@@ -6,6 +6,7 @@ They need `apt-get install cadical clasp coinor-cbc` and a C compiler.
 from __future__ import annotations
 
 import math
+import os
 import random
 import re
 import shlex
@@ -106,12 +107,14 @@ class Task(Conditional):
 
         call = [sys.executable, "-m", "ramparils_hpc", "example", self.name, self.folder]
         subprocess.run(call, check=True, capture_output=True)
-        scenario = yaml.safe_load((self.folder / "scenario.yaml").read_text())
+        scenario = yaml.load((self.folder / "scenario.yaml").read_text(), yaml.BaseLoader)
         files = {key: str(self.folder / path) for key, path in scenario.items() if key.endswith("file")}
         return scenario | files | {"execdir": str(self.folder)}
 
     def solve(self, active: dict[str, str], instance: str, limit: float) -> tuple[float, str | None]:
         """CPU seconds and the answer (status and objective). A failure is the limit and None."""
+        if "command" in self.scenario:
+            return self._solve_directly(active, instance, limit)
         options = [word for name, value in sorted(active.items()) for word in (f"-{name}", value)]
         call = [*shlex.split(self.scenario["algo"]), instance, str(limit), *options]
         output = subprocess.run(call, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
@@ -119,6 +122,17 @@ class Task(Conditional):
         if not result or result[1] in ("TIMEOUT", "CRASHED"):
             return limit, None
         return min(float(result[2]), limit), f"{result[1]} {float(result[3]):.10g}"
+
+    def _solve_directly(self, active: dict[str, str], instance: str, limit: float) -> tuple[float, str | None]:
+        from ramparils_hpc.records import RunKey
+        from ramparils_hpc.scenario.problem import read_problem
+        from ramparils_hpc.scenario.source import from_mapping
+
+        call = read_problem(from_mapping(self.scenario)).target.arguments(RunKey("", instance, -1, limit), "", active)
+        with subprocess.Popen(["timeout", str(limit), *call], cwd=self.folder, stdout=subprocess.DEVNULL) as solver:
+            _, status, usage = os.wait4(solver.pid, 0)
+        code = os.waitstatus_to_exitcode(status)
+        return (usage.ru_utime + usage.ru_stime, str(code)) if code in (10, 20) else (limit, None)
 
     def run(self, active: dict[str, str], instance: str, limit: float) -> float:
         return self.solve(active, instance, limit)[0]
