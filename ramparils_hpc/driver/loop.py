@@ -98,7 +98,7 @@ class Driver:
             if want is None:
                 return
             waiting = self._dispatch(want)
-            pool.backend.wait(pool.interval if waiting else 0.001)
+            pool.backend.wait(pool.pause if waiting else 0.001)
 
     def close(self, *, dismiss: bool) -> None:
         self._thinker.close()

@@ -52,6 +52,14 @@ class Pool:
         wanted = max(self._typical / POLLS_PER_RUN, len(self.roster.members) / POLLS_PER_SECOND, FASTEST_POLL)
         return min(wanted, SLOWEST_POLL) if self.backend.polled else LOCAL_WAIT
 
+    @property
+    def pause(self) -> float:
+        """Between two turns of the driver. While all workers are queued, it grows with their wait."""
+        members = self.roster.members.values()
+        if not members or not self.backend.polled or any(member.node for member in members):
+            return self.interval
+        return max(self.interval, min(member.next_read for member in members) - self.backend.now())
+
     def _depth(self, slots: int) -> int:
         """A worker's slots, and enough queued runs to bridge the round trip of a result."""
         latency = 2 * self.interval if self.backend.polled else LOCAL_LATENCY
