@@ -20,10 +20,12 @@ POOL_GROWTH, POOL_PER_SLOT, SMALLEST_POOL = 1.1, 0.8, 4
 MATURE = 25
 # With many slots, very quick runs would only wait for the driver, which takes about this long for each.
 FEW_SLOTS, DRIVER_TIME = 32, 0.001
-LEASH, KNOWN = 3.5, 2
+# Until an instance has this many finished runs, one on it gets this many typical durations.
+KNOWN, LEASH = 2, 3.5
+# Powers of an instance's runtime: against it when tasks are picked early on, and for it in the mature fit.
 THRIFT, EMPHASIS = 2.0, 0.7
-PERTURBED_SHARE = 0.5
-RANDOM_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.15, 0.3
+# Of proposals: short random walks, blind perturbations once mature, steps in a range, and draws around the incumbent.
+RANDOM_SHARE, PERTURBED_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.5, 0.15, 0.3
 
 
 class Guide:

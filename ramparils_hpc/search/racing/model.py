@@ -16,9 +16,11 @@ from .sample import Observation, Sample, Scale
 
 MAX_SINGLE_WEIGHTS, MAX_PAIR_WEIGHTS, ROWS_PER_PAIR_WEIGHT = 700, 400, 5
 PAIR_CANDIDATES, LEAST_PAIR_EVIDENCE = 28, 0.8
+# A few pairs matter far more than most.
 STRONG_PAIR_VARIANCE, STRONG_PAIR_LOG_ODDS = 0.1, -2.0
 PRIOR_STRENGTH = 0.7
-INSTANCE_SPREAD, WORST = 1.5, 2.5
+INSTANCE_SPREAD, WORST = 1.5, 2.5  # on the log scale
+# A run counts less for each step away from the centre, and for each other run of its configuration.
 LOCALITY, REPEAT_DISCOUNT, LEAST_NOISE = 0.97, 0.02, 0.05
 
 _Z = np.linspace(-5, 5, 201)

@@ -83,7 +83,7 @@ def _descend(
         partners.setdefault(q, []).append((p, table.swapaxes(1, 2)))
     coupled = {*partners, *encoding.gates, *(parent for gates in encoding.gates.values() for parent, _ in gates)}
 
-    todo = range(len(home))
+    todo = set(range(len(home)))
     for _ in range(SWEEPS if tables else 1):
         shown = _shown(encoding, levels)
         credit: dict[int, Floats] = {}
@@ -97,7 +97,7 @@ def _descend(
             shown[:, p] = np.where(shown[:, p] < sizes[p], levels[:, p], sizes[p])
             for parent, passes in encoding.gates.get(p, ()):
                 credit[parent] = credit.get(parent, 0) + cost[worlds, levels[:, p]][:, None] * passes
-        todo = coupled  # type: ignore[assignment]
+        todo = coupled
     return levels
 
 

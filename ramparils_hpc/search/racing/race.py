@@ -13,12 +13,15 @@ from ..want import Need, Request, Step, Want, request, requests
 from .guide import Guide
 
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
-RACING_RATIO, LATE_RATIO = 0.2, 1.1
-EVIDENCE_GROWTH, FIRST_EVIDENCE, OPENING, SLOWEST_SHARE = 0.4, 3, 2.5, 0.13
-LATE_EVIDENCE = 0.7
-FIRST_CAP, LATER_CAP = 2.5, 6.0
+RACING_RATIO, LATE_RATIO = 0.2, 1.1  # the second is added as the budget runs out
+# The incumbent's runs, per square root of all runs. The second is added as the model matures.
+EVIDENCE_GROWTH, LATE_EVIDENCE = 0.4, 0.7
+FIRST_EVIDENCE = 3
+OPENING = 2.5  # runs per task of the first pool, before any race
+SLOWEST_SHARE = 0.13
+FIRST_CAP, LATER_CAP = 2.5, 6.0  # times the favourite's expected runtime
 MISFIT = 0.17  # the spread of what the model cannot know of a configuration, relative to the noise of one run
-LEAST_EDGE, SHORTLIST = 0.0, 12
+SHORTLIST = 12
 ATTEMPTS, HOPEFULS = 30, 2
 
 
@@ -39,7 +42,6 @@ class Race:
         self._sweep = Sweep(search)
         self._running: dict[str, Challenger] = {}
         self._shortlist: dict[str, Challenger] = {}  # those that have earned further runs
-        self._lost: set[str] = set()
         self._credit = self._standard = 0.0
         self._timed = search.scenario.pruning and not search.table.objective.quality
         search.spare = tuple
@@ -118,7 +120,7 @@ class Race:
         config = challenger.config
         challenger.estimate = self._estimate(config)
         # Once all its runs are under way, only the real objective can put it out.
-        if self._is_out(config) or (challenger.estimate > self._standard - LEAST_EDGE and not challenger.final):
+        if self._is_out(config) or (challenger.estimate > self._standard and not challenger.final):
             if self._shortlist.pop(config.id, None):
                 challenger.open.clear()
             return
