@@ -22,17 +22,20 @@ import ramparils_hpc
 from ramparils_hpc.backends import virtual
 from ramparils_hpc.worker.protocol import Answer
 
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 WORKER = "import ramparils_hpc.worker.launch"
 CLI = [sys.executable, "-m", "ramparils_hpc"]
 
 
 def measure(*command, **options) -> tuple[float, float]:
-    """Wall seconds and peak megabytes."""
-    began = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    """Wall seconds and peak megabytes. Through a small process, since a child inherits its parent's peak."""
+    seconds, kilobytes = subprocess.check_output([sys.executable, "-c", MEASURE, *command], **options).split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def overhead(folder: Path) -> None:
