@@ -184,7 +184,7 @@ class Driver:
                 spare.append(request)
                 if len(listed) == slots:
                     break
-        pool.cancel([key for key in pool.flights.keys() - listed if not want.keeps(key)])
+        pool.cancel([key for key in pool.flights if key not in listed and not want.keeps(key)])
         starved = len(wanted) > capacity
         if self.problem.scenario.max_runs and not self.study:
             allowed = max(0, self.problem.scenario.max_runs - self.ledger.runs - len(pool.flights))
