@@ -101,7 +101,7 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
     sides = [[found[(name, *task)] for task in tasks] for name in ids]
     answers = Answers(ids[0])
     for run, _ in sides[0] + sides[1]:
-        answers.add(run)
+        answers.add(run.instance, run.status, run.config_id)
     before, after = (np.array([cost for _, cost in side]) for side in sides)
     valid = ~np.isnan(before + after)
     aggregate = np.median if objective.median else np.mean

@@ -19,7 +19,8 @@ from ..search.table import Table
 from ..search.team import Team
 from ..search.want import Request, Step, Want
 from ..space.model import Config
-from ..store.checkpoint import Checkpoint, last_states, read_configs, read_runs, read_trajectory
+from ..store.checkpoint import RUNS, Checkpoint, last_states, read_configs, read_runs, read_trajectory
+from ..store.csvlog import START
 from .journal import Journal
 from .ledger import Ledger
 from .reuse import Reuse
@@ -28,6 +29,8 @@ from .thinker import Thinker
 SYNC_INTERVAL = 0.5
 # A longer gap between two turns means that the driver was frozen, which the budget does not pay for.
 LONGEST_TURN = 10.0
+# So much of the end of runs.csv is taken row by row on resuming. It holds the runs that racing's model learns from.
+REPLAYED_BYTES = 3_000_000
 
 
 class Driver:
@@ -63,10 +66,14 @@ class Driver:
     def _restore(self) -> None:
         folder, rows = self.checkpoint.folder, read_trajectory(self.checkpoint.folder)
         latest: deque[Run] = deque(maxlen=self.search.memory)
-        observe = self.team.observe if self.search.others else self.search.observe
-        for run in read_runs(folder):
+        older, rest = (folder / RUNS).stat().st_size - REPLAYED_BYTES, START
+        if older > REPLAYED_BYTES:
+            from .archive import take_in  # pandas is slow to import
+
+            rest = take_in(folder, older, self.ledger, self.team)
+        for run in read_runs(folder, since=rest):
             self.ledger.add(run)
-            observe(run)
+            self.team.observe(run)
             if run.purpose != TEST:
                 latest.append(run)
         wanted = {row.config_id for row in rows} | {run.config_id for run in latest}
@@ -199,9 +206,11 @@ class Driver:
         return bool(listed) and not answered
 
     def _answer_from_cache(self, requests: list[Request]) -> set[RunKey]:
+        if not self._reuse:
+            return set()
         hits = []
-        for request in requests if self._reuse else ():
-            if self._reuse and request.key not in self.pool.flights and (run := self._reuse.look_up(request)):
+        for request in requests:
+            if request.key not in self.pool.flights and (run := self._reuse.look_up(request)):
                 self.pool.results.append((run, ""))
                 hits.append(request)
         self._note_starts(hits)

@@ -1,6 +1,5 @@
 """Configurations that disagree on whether an instance is satisfiable."""
 
-from ..records import Run
 from ..worker.protocol import SAT_WORDS, UNSAT_WORDS
 
 
@@ -11,13 +10,13 @@ class Answers:
         self._sides: dict[str, tuple[set[str], set[str]]] = {}
         self.disputed: dict[str, tuple[set[str], set[str]]] = {}
 
-    def add(self, run: Run) -> None:
-        word = run.status.lower()
+    def add(self, instance: str, status: str, *config_ids: str) -> None:
+        word = status.lower()
         if word in SAT_WORDS or word in UNSAT_WORDS:
-            sides = self._sides.get(run.instance) or self._sides.setdefault(run.instance, (set(), set()))
-            sides[word in UNSAT_WORDS].add(run.config_id)
+            sides = self._sides.get(instance) or self._sides.setdefault(instance, (set(), set()))
+            sides[word in UNSAT_WORDS].update(config_ids)
             if all(sides):
-                self.disputed[run.instance] = sides
+                self.disputed[instance] = sides
 
     def refuted(self, config_id: str) -> bool:
         if not self.disputed or config_id == self._reference:

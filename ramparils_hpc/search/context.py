@@ -44,7 +44,7 @@ class Search:
         self.outbox: list[State | Reign | Event] = []
         self.evals, self.capped = self.state.evals, self.state.capped
         self.finished = self.crashed = self.valid = 0
-        self.wall_time = self.longest_run = 0.0
+        self.wall_time = self.longest_run = self.total_overhead = 0.0
         self.slots = self.width = 1  # set by the driver: the runs that can go at once, and that it can take now
         self.spare: Callable[[], Iterable[Need]] = tuple
         self.others: Sequence[Search] = ()  # under `repeats`
@@ -53,13 +53,12 @@ class Search:
         # The latest runs, for an approach that learns from them. It takes them out as it goes.
         self.memory = min(MEMORY, MEMORY_CELLS // len(space.parameters)) if scenario.approach == "racing" else 0
         self.recent: deque[tuple[Run, Config]] = deque(maxlen=self.memory)
-        self._overhead = 0.0
         self._carried: list[Run] = []
 
     @property
     def overhead(self) -> float:
         """The wall time that a solved run takes beyond what it reports."""
-        return self._overhead / max(1, self.valid)
+        return self.total_overhead / max(1, self.valid)
 
     def observe(self, run: Run, config: Config | None = None) -> None:
         if run.purpose == TEST:
@@ -79,8 +78,8 @@ class Search:
         if outcome == SOLVED:
             self.valid += 1
             if wall_time > run.runtime:
-                self._overhead += wall_time - run.runtime
-            self.answers.add(run)
+                self.total_overhead += wall_time - run.runtime
+            self.answers.add(run.instance, run.status, run.config_id)
         elif outcome == CRASHED:
             self.crashed += 1
         elif self.table.objective.quality:
@@ -90,7 +89,7 @@ class Search:
         """Results carry over as far as the new cutoff allows."""
         self.phase = self.phases[number]
         if self.phase.cutoff != self.table.cutoff:
-            self.table = Table(self.table.tasks, self.table.objective, self.phase.cutoff)
+            self.table = Table(self.table.tasks, self.table.objective, self.phase.cutoff, self.table.archive)
             for run in self._carried:
                 self.table.add(run)
         if self.phase.cutoff == self.scenario.cutoff_time:

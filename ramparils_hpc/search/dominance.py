@@ -19,6 +19,8 @@ class DominanceJudge(Judge):
         return max(1, self._runs(config))
 
     def _runs(self, config: Config) -> int:
+        if config.id not in self._levels and config.id in self.table.archive:
+            self._levels[config.id] = self.table.finished(config.id)
         return min(self._levels.get(config.id, 0), self.search.phase.n)
 
     def _grant(self, n: int, *configs: Config) -> None:

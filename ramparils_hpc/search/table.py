@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from ..records import CAPPED, Run, RunKey, Task
@@ -56,22 +56,33 @@ def order(a: float, b: float) -> int:
 class Table:
     """Everywhere, `n` means the first n tasks."""
 
-    def __init__(self, tasks: Sequence[Task], objective: Objective, cutoff: float) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], objective: Objective, cutoff: float, archive: Mapping[str, list[Run]] | None = None
+    ) -> None:
         self.tasks, self.objective, self.cutoff = tasks, objective, cutoff
         self.index: dict[tuple[str, int], int] = {task: index for index, task in enumerate(tasks)}
         self.records: dict[str, Record] = {}
         self.changed: set[str] = set()
+        self.archive = archive or {}  # earlier runs, which are added when their configuration is first looked at
 
     def __getitem__(self, config_id: str) -> Record:
-        return self.records.get(config_id, _BLANK)
+        record = self.records.get(config_id)
+        if record is not None:
+            return record
+        if config_id not in self.archive:
+            return _BLANK
+        record = self.records[config_id] = Record()
+        for run in self.archive[config_id]:
+            self.add(run)
+        return record
 
     def _open(self, config_id: str, instance: str, seed: int) -> tuple[Record, int] | None:
         """The place of a run that has not finished yet."""
         index = self.index.get((instance, seed))
         if index is None:
             return None
-        record = self.records.get(config_id)
-        if record is None:
+        record = self[config_id]
+        if record is _BLANK:
             record = self.records[config_id] = Record()
         elif index < len(record.costs) or index in record.ahead:
             return None

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..records import Incumbent, Run
 from ..search.state import State
 from ..space.model import Config, Space
-from .csvlog import CsvLog, last_rows, read_rows
+from .csvlog import START, CsvLog, Position, damaged, last_rows, read_rows, split_row
 
 RUNS, CONFIGS, TRAJECTORY, STATE, INSTANCES = "runs.csv", "configs.csv", "trajectory.csv", "state.csv", "instances.csv"
 FILES = (STATE, TRAJECTORY, RUNS, CONFIGS, INSTANCES)
@@ -32,8 +32,20 @@ def _parse_incumbent(cells: list[str]) -> Incumbent:
     return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]), int(cells[5]))
 
 
-def read_runs(folder: Path, config_ids: set[str] | None = None) -> Iterator[Run]:
-    return read_rows(folder / RUNS, Run._fields, _parse_run, config_ids)
+def read_runs(folder: Path, config_ids: set[str] | None = None, since: Position = START) -> Iterator[Run]:
+    return read_rows(folder / RUNS, Run._fields, _parse_run, config_ids, since)
+
+
+def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
+    runs = []
+    with (folder / RUNS).open("rb") as file:
+        for offset in offsets:
+            file.seek(offset)
+            try:
+                runs.append(_parse_run(split_row(file.readline())))
+            except (ValueError, IndexError):
+                raise damaged(f"{folder / RUNS}, at byte {offset}") from None
+    return runs
 
 
 def read_trajectory(folder: Path) -> list[Incumbent]:

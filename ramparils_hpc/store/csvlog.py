@@ -5,9 +5,9 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
 from ..mailbox import append
@@ -34,29 +34,53 @@ def _encode(rows: Sequence[Sequence[object]], *, escape: bool = False) -> str:
     return _encode(rows, escape=True) if not escape and _MAY_BE_FORMULA.search(text.getvalue()) else text.getvalue()
 
 
+class Position(NamedTuple):
+    """The start of a line."""
+
+    offset: int = 0
+    line: int = 1
+
+
+START = Position()
+
+
+def split_row(line: bytes) -> list[str]:
+    text = line.decode(errors="replace")
+    cells = next(csv.reader([text])) if '"' in text else text[:-1].split(",")
+    return [unescape(cell) for cell in cells] if "'" in text else cells
+
+
 def read_rows(
-    path: Path, header: Sequence[str], parse: Callable[[list[str]], T], only: Container[str] | None = None
+    path: Path,
+    header: Sequence[str],
+    parse: Callable[[list[str]], T],
+    only: Collection[str] | None = None,
+    since: Position = START,
 ) -> Iterator[T]:
     """`only` picks rows by their first cell, before they are parsed."""
     if not path.exists():
         return
-    with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith("\n"):
-                return
-            if only is not None and number > 1 and line[: line.find(",")] not in only:
+    wanted = {name.encode() for name in only or ()}
+    with fresh(path).open("rb") as file:
+        file.seek(since.offset)
+        for number, line in enumerate(file, since.line):
+            if only is not None and number > 1 and line[: line.find(b",")] not in wanted:
                 continue
+            if not line.endswith(b"\n"):
+                return
             try:
-                cells = next(csv.reader([line])) if '"' in line else line[:-1].split(",")
-                if "'" in line:
-                    cells = [unescape(cell) for cell in cells]
+                cells = split_row(line)
                 if len(cells) != len(header) or (number == 1 and cells != list(header)):
                     raise ValueError
                 if number > 1:
                     yield parse(cells)
             except (ValueError, KeyError, csv.Error):
-                remedy = "If the file was edited, restore it; otherwise delete this line."
-                raise InputError(f"{path}:{number}", f"this is not a row as ramparils-hpc wrote it. {remedy}") from None
+                raise damaged(f"{path}:{number}") from None
+
+
+def damaged(place: str) -> InputError:
+    remedy = "If the file was edited, restore it; otherwise delete this line."
+    return InputError(place, f"this is not a row as ramparils-hpc wrote it. {remedy}")
 
 
 def last_rows(path: Path, column: str) -> list[dict[str, str]]:
