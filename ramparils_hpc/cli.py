@@ -166,8 +166,7 @@ def test(directory: Path, instances: Path | None, overrides: tuple[str, ...], lo
     """Compare the winner with the default on held-out instances."""
     from .commands import studies
 
-    other = (f"test_instance_file={instances.absolute()}", "test_instance_seed_file=") if instances else ()
-    click.echo(studies.test(directory, _with_local((*overrides, *other), local), as_json=as_json))
+    click.echo(studies.test(directory, _with_local(overrides, local), instances, as_json=as_json))
 
 
 @main.command()

@@ -37,6 +37,7 @@ def test_a_run_ends_with_a_test_that_is_outside_the_budget_and_never_repeated(pr
     assert "SAT, 0.01" in subprocess.check_output(verdict["command"], shell=True, cwd=project.folder, text=True)
     assert project.recorded() == rows
 
+    assert "--instances: cannot read" in project.call("test", project.out, "--instances", "other.txt", expect=2).stderr
     project.write("other.txt", "o1\n")
     assert "No clear gain" in project.call("test", project.out, "--instances", "other.txt").stdout
     assert project.status()["state"] == "finished"

@@ -77,7 +77,7 @@ def test_mistakes(project, keys, message):
 def test_init_writes_what_checks_and_runs(project):
     project.call("init", "new")
     (project.folder / "params.txt").unlink()
-    text = project.call("check", "new/scenario.yaml", "--values").stdout
+    text = project.call("check", "new/scenario.yaml", "--values", "--set", "approach=focused").stdout
     assert all(part in text for part in ("Grid of decay: 0.5,", "-restarts luby", "status OK", "budget buys about"))
     facts = json.loads(project.call("check", "new/scenario.yaml", "--json", "--no-run").stdout)
     names = ("parameters", "conditional_parameters", "forbidden_clauses", "active_at_default", "instances")

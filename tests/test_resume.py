@@ -11,6 +11,7 @@ import pytest
 from support import WIDE, Project, wait_for
 
 from ramparils_hpc import mailbox
+from ramparils_hpc.errors import TuningError
 from ramparils_hpc.store import lock
 from ramparils_hpc.store.csvlog import CsvLog
 
@@ -189,3 +190,33 @@ def test_caching_views_of_a_filesystem_hide_no_row(two_views):
     second = CsvLog(there / "rows.csv", ["n"], fence=True)
     assert len(list(second.read(list))) == len(reader.read()) == 5000
     second.close()
+
+
+def take_lock(folder):
+    return lock.DriverLock(folder, lambda: 0, lambda _: None)
+
+
+def test_a_driver_that_was_replaced_while_taking_the_lock_gives_way(tmp_path, monkeypatch):
+    acquire = lock.SoftReadWriteLock.acquire_write
+
+    def freeze_and_be_replaced(self, **options):
+        acquire(self, **options)
+        (card,) = (tmp_path / lock.FOLDER).glob("card@*")
+        card.rename(card.with_name(card.name.replace("card@", "card@other-")))
+
+    monkeypatch.setattr(lock.SoftReadWriteLock, "acquire_write", freeze_and_be_replaced)
+    with pytest.raises(TuningError, match="another driver"), take_lock(tmp_path):
+        pass
+    assert [card.host[:6] for card in lock.holders(tmp_path)] == ["other-"]
+
+
+def test_a_stale_listing_of_the_lock_is_outwaited(tmp_path, monkeypatch):
+    acquire = lock.SoftReadWriteLock.acquire_write
+
+    def fail_once(self, **options):
+        monkeypatch.setattr(lock.SoftReadWriteLock, "acquire_write", acquire)
+        raise lock.SoftFileLockProtocolError("driver", "claim", "listed but gone")
+
+    monkeypatch.setattr(lock.SoftReadWriteLock, "acquire_write", fail_once)
+    with take_lock(tmp_path) as taken:
+        assert taken.held

@@ -190,6 +190,8 @@ def test_submit_runs_to_the_end(project):
     assert "finished" in project.call("status", project.out, "--watch").stdout
     assert project.status()["incumbent"]["a"] == "3"
     wait_for(lambda: not jobs())
+    assert "only print its result" in project.call("submit", project.out).stderr
+    wait_for(lambda: not jobs())
 
 
 def test_a_pending_driver_shows_its_reason_and_can_be_stopped(endless):

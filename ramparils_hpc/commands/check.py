@@ -64,7 +64,8 @@ def _describe(problem: Problem) -> Findings:
         "test_instances": len(problem.test.names),
     }
     lines = [f"{name.replace('_', ' ').capitalize()}: {number}" for name, number in facts.items()]
-    lines += [f"Grid of {name}: {', '.join(grid)}" for name, grid in grids.items()]
+    if problem.scenario.approach != "racing":  # which is not bound to the grids
+        lines += [f"Grid of {name}: {', '.join(grid)}" for name, grid in grids.items()]
     return Findings(facts | {"grids": grids}, lines + problem.notes)
 
 

@@ -14,9 +14,14 @@ from ..store.directory import RunDirectory
 _STOPPED = "It was stopped before its end. Run it again to go on."
 
 
-def test(path: Path, overrides: Sequence[str], *, as_json: bool) -> str:
-    directory, intake = RunDirectory(path), Resume(overrides)
-    if not intake.preview(directory).test.names:
+def test(path: Path, overrides: Sequence[str], instances: Path | None, *, as_json: bool) -> str:
+    other = (f"test_instance_file={instances.absolute()}", "test_instance_seed_file=") if instances else ()
+    directory, intake = RunDirectory(path), Resume((*overrides, *other))
+    try:
+        held_out = intake.preview(directory).test
+    except InputError as error:
+        raise InputError("--instances", error.args[1]) if other and other[0] in str(error.args[0]) else error from None
+    if not held_out.names:
         raise InputError(path, "this run has no test_instance_file. Name held-out instances: --instances FILE")
     verdict = drive(directory, intake, studies.held_out_test).test
     if verdict is None:

@@ -29,8 +29,10 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
         raise TuningError(f"{directory.name} already has a driver: job {job.id} is {job.state.lower()}.")
     with explaining_storage(directory):
         with claim(directory, progress, []):
+            before = directory.scenario() if directory.exists else None
             scenario = intake.apply(directory).scenario
             now = Snapshot.read(directory.path / STATUS)
+            idle = now.state == snapshot.FINISHED and directory.scenario() == before
             now.state, now.message, now.tuner_timeout = snapshot.PENDING, "", scenario.tuner_timeout
             now.write(directory.path / STATUS)
         job_id = driver_job.submit(
@@ -38,6 +40,8 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
         )
     for note in problem.notes:
         progress.print(note)
+    if idle:
+        progress.print("This run has finished, so the job will only print its result. To tune on, use --add-time.")
     progress.print(f"Submitted. Follow it with: ramparils-hpc status {shlex.quote(directory.name)}")
     return job_id
 

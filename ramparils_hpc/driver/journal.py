@@ -99,8 +99,7 @@ def _hash(config: Config) -> str:
 
 
 def changes(old: Config, new: Config) -> str:
-    names = sorted({name for name, _ in old.active.items() ^ new.active.items()})
-    return "; ".join(f"{n}: {old.active.get(n, '<inactive>')} -> {new.active.get(n, '<inactive>')}" for n in names)
+    return "; ".join("{}: {} -> {}".format(*change) for change in old.changes_to(new, "<inactive>"))
 
 
 def _line(event: Event) -> str:

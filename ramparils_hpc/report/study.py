@@ -92,9 +92,7 @@ class Study:
         }
 
     def changes(self) -> list[tuple[str, str, str]]:
-        old, new = self.problem.start.active, self.winner.active
-        names = sorted({name for name, _ in old.items() ^ new.items()})
-        return [(name, old.get(name, "inactive"), new.get(name, "inactive")) for name in names]
+        return self.problem.start.changes_to(self.winner, "inactive")
 
     def failures(self) -> list[tuple[str, str, str, str]]:
         runs = self.frames.runs
