@@ -167,10 +167,107 @@ def test_errors_come_before_the_queue(endless):
             "no partition 'scavenger'. Did you mean 'scavenge'" in project.call(verb, "scenario.yaml", expect=2).stderr
         )
     assert "Invalid feature" in endless(constraint="gpu").call(expect=2).stderr
+    assert "nvalid license" in endless(sbatch={"licenses": "none"}).call(expect=2).stderr
+    assert "no node has over 64000" in endless(mem_per_cpu="900G").call(expect=2).stderr
+    assert "no node has over 16" in endless(slots=17).call(expect=2).stderr
     shell("scontrol update nodename=node4 nodehostname=elsewhere")
     assert "cannot see" in endless().call("submit", "scenario.yaml", "--out", "/dev/shm/run", expect=2).stderr
     assert not project.out.exists()
     assert not shell("squeue -h -t all")
+
+
+def test_jobs_fit_the_partitions_time_limit(endless):
+    shell("scontrol update partitionname=main maxtime=20")
+    assert "allows 0:20:00. Lower it" in endless(time="1h").call(expect=2).stderr
+    assert "less than a run" in endless().call("run", "scenario.yaml", "--set", "cutoff_time=1h", expect=2).stderr
+    project = endless()
+    project.call("submit", "scenario.yaml")
+    wait_for_workers(project)
+    assert set(shell("squeue -h -o %l").split()) == {"20:00"}
+    stop_and_check(project)
+
+
+def test_nodes_that_are_down_are_waited_for(endless):
+    shell("scontrol update nodename=node[1-4] state=drain reason=maintenance")
+    project = endless()
+    project.call("submit", "scenario.yaml")
+    project.call("stop", project.out)
+
+
+def test_workers_get_the_sites_defaults_whatever_the_driver_asks_for(endless):
+    project = endless(driver={"partition": "main"})
+    project.call("submit", "scenario.yaml", env={"SBATCH_PARTITION": "scavenge", "SBATCH_MEM_PER_CPU": "70"})
+    wait_for_workers(project)
+    assert sorted(shell("squeue -h -r -o %P/%m").split()) == ["main/2G", "scavenge/70M", "scavenge/70M"]
+    stop_and_check(project)
+
+
+def test_only_one_memory_option_is_given(endless):
+    memory = {"sbatch": {"mem-per-gpu": "8G"}}
+    project = endless(**memory, driver=memory)
+    text = project.call("submit", "scenario.yaml", "--set", "memory_limit=1G", "--dry-run").stdout
+    assert text.count("#SBATCH --mem") == text.count("#SBATCH --mem-per-gpu") == 2
+
+
+def test_every_command_goes_to_the_named_cluster(endless):
+    """A second cluster needs accounting, so the commands note where they were sent and then stay at home."""
+    project = endless(sbatch={"clusters": "far"})
+    (project.folder / "bin").mkdir()
+    for name in ("squeue", "sinfo", "sbatch", "scancel"):
+        body = f'echo "{name} $SLURM_CLUSTERS" >> {project.folder}/calls; unset SLURM_CLUSTERS\n'
+        body += 'for word; do [ -f "$word" ] && sed -i /--clusters/d "$word"; done\n'
+        project.write(f"bin/{name}", f'#!/bin/bash\n{body}exec {shutil.which(name)} "${{@/--clusters=/--comment=}}"\n')
+        (project.folder / "bin" / name).chmod(0o755)
+    env = {"PATH": f"{project.folder}/bin:{os.environ['PATH']}"}
+    driver = project.start(env=env)
+    wait_for_workers(project)
+    driver.kill()
+    project.call("stop", project.out, env=env)
+    assert set((project.folder / "calls").read_text().splitlines()) == {
+        "squeue far",
+        "sinfo far",
+        "sbatch far",
+        "scancel far",
+    }
+
+
+def test_dropping_queued_workers_keeps_the_others_in_the_queue(endless):
+    project = endless(workers=4, sbatch={"begin": "now+1hour"})
+    driver = project.start()
+    wait_for(lambda: "Submitted job" in project.log)
+    driver.kill()
+    before = jobs()
+    project.start("resume", project.out, "--set", "slurm.workers=2")
+    wait_for(lambda: len(jobs()) < 4)
+    assert set(jobs()) < set(before) and len(jobs()) == 2
+    project.call("stop", project.out)
+
+
+def test_a_driver_in_an_array_requeues_itself_alone(endless):
+    project = endless()
+    env = project.env({"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
+    script = (ROOT / "slurm_templates/driver.sbatch").read_text()
+    script = script.replace("# Set-up", "[[ $SLURM_ARRAY_TASK_ID = 0 ]] && exec sleep 600\n# Set-up")
+    array = shell("sbatch --parsable --array=0-1 /dev/stdin scenario.yaml", input=script, cwd=project.folder, env=env)
+    wait_for_workers(project)
+    shell(f"scancel --batch --signal=USR1 {array}_1")
+    wait_for_workers(project, 4)
+    assert [shell(f"squeue -h -j {array}_{task} -O RestartCnt") for task in (0, 1)] == ["0", "1"]
+    project.call("stop", project.out)
+
+
+def test_scancel_during_the_grace_time_is_final(endless, start_slurm):
+    start_slurm(SANDBOX_GRACE="300")
+    driver = {"partition": "scavenge", "sbatch": {"nodelist": "node4"}}
+    project = endless(driver=driver, sbatch={"exclude": "node4"})
+    job = project.call("submit", "scenario.yaml").stdout.strip()
+    wait_for_workers(project)
+    shell("sbatch -p urgent -w node4 --exclusive -o /dev/null --wrap 'sleep 1'")
+    wait_for(lambda: shell(f"squeue -h -j {job} -O PreemptTime")[0].isdigit())
+    time.sleep(4)
+    shell(f"scancel {job}")
+    wait_for(lambda: not jobs())
+    assert "successor" not in project.log
 
 
 def test_a_dry_run_shows_scripts_and_cost_and_writes_nothing(endless):

@@ -95,9 +95,10 @@ def stop(directory: RunDirectory) -> str:
     job = driver_job.find(directory)
     job = job if job and job.is_live else None
     if job and (job.state == "PENDING" or not asked):
-        commands.cancel_named(job.name, job.id).finish()
-    if not asked and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(directory.job_name()):
-        raise TuningError(f"Slurm has not confirmed that the workers ended. Try: scancel --name={directory.job_name()}")
+        job.jobs.cancel(job.id).finish()
+    workers = commands.Jobs(directory.job_name(), driver_job.cluster(directory.scenario()))
+    if not asked and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(workers):
+        raise TuningError(f"Slurm has not confirmed that the workers ended. Try: scancel --name={workers.name}")
     if not (asked or job):
         return f"{directory.name} has no driver, and no worker is left."
     best = f" The best so far is in {directory.name}/{INCUMBENT}." * (directory.path / INCUMBENT).exists()

@@ -35,9 +35,7 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
             idle = now.state == snapshot.FINISHED and directory.scenario() == before
             now.state, now.message, now.tuner_timeout = snapshot.PENDING, "", scenario.tuner_timeout
             now.write(directory.path / STATUS)
-        job_id = driver_job.submit(
-            directory, scenario, driver_job.options(scenario, directory.path, directory.job_name())
-        )
+        job_id = driver_job.submit(directory, scenario, driver_job.allowed_options(scenario, directory))
     for note in problem.notes:
         progress.print(note)
     if idle:
@@ -53,7 +51,9 @@ def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
     name = directory.job_name() if directory.exists else "ramparils-RUN"
     parts = [driver_job.script(scenario, directory.path, driver_job.options(scenario, directory.path, name))]
     if slurm := scenario.slurm:
-        script = recipe_for(scenario, slurm, name).script(directory.path / WORKERS / "BATCH", slurm.workers)
+        script = recipe_for(slurm, worker_options(scenario, slurm), name).script(
+            directory.path / WORKERS / "BATCH", slurm.workers
+        )
         parts.append(f"# ---- The workers' job array, which the driver submits ----\n{script}")
     workers, driver = most_core_hours(problem, Snapshot.read(directory.path / STATUS))
     queueing = ", and 1 more for each hour in which no worker is up" if slurm else ""

@@ -21,6 +21,7 @@ from ..store.directory import CONTROL, INCUMBENT, LOG, STATUS, WORKERS, RunDirec
 from ..store.files import write_text
 from ..store.lock import DriverLock
 from ..units import count
+from ..worker.node import job_id
 from . import result, signals, snapshot
 from .backend import make_backend
 from .intake import Resume, Start
@@ -69,7 +70,7 @@ def drive(
         journal.clock = lambda: driver.ledger.elapsed
         owns_job = not (embedded or study) and "SLURM_JOB_ID" in os.environ
         if owns_job:
-            driver_job.remember(directory, os.environ["SLURM_JOB_ID"], os.environ.get("SLURM_JOB_NAME", ""))
+            driver_job.remember(directory, job_id(), os.environ.get("SLURM_JOB_NAME", ""))
         return Session(directory, driver, lock, progress, caught, owns_job).run(say, study)
 
 

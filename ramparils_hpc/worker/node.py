@@ -14,15 +14,17 @@ class Node(NamedTuple):
     slots: int
 
 
+def job_id() -> str:
+    """Of the job around this process. One task of an array has the plain id of the whole array, so that will not do."""
+    if "SLURM_ARRAY_TASK_ID" in os.environ:
+        return "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)
+    return os.environ.get("SLURM_JOB_ID", "")
+
+
 def describe(slots: int) -> Node:
-    env = os.environ
-    job = env.get("SLURM_JOB_ID", "")
-    if "SLURM_ARRAY_TASK_ID" in env:
-        job = f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
     model = re.search(r"^model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return Node(
-        env.get("SLURMD_NODENAME") or os.uname().nodename, job, model[1] if model else os.uname().machine, slots
-    )
+    host = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    return Node(host, job_id(), model[1] if model else os.uname().machine, slots)
 
 
 def cpu_sets(slots: int) -> list[set[int]]:

@@ -15,7 +15,7 @@ from ...worker.launch import HOME
 from .. import files
 from ..base import Ending, Link
 from . import array, commands
-from .options import worker_options
+from .options import fitted, worker_options
 
 STEADY_QUERY, WORRIED_QUERY, FIRST_QUERY = 40.0, 15.0, 3.0
 FIRST_RETRY, LAST_RETRY, MAX_REFUSALS = 5.0, 300.0, 3
@@ -23,9 +23,8 @@ SUBMISSION_TIMEOUT = 180.0
 _ENDED_BY_OTHERS = re.compile("CANCELLED|PREEMPTED|NODE_FAIL")
 
 
-def recipe_for(scenario: Scenario, slurm: Slurm, job_name: str) -> array.Recipe:
-    options = worker_options(scenario, slurm) | {"job-name": job_name}
-    return array.Recipe(options, slurm.slots, slurm.setup, slurm.use_srun, slurm.python)
+def recipe_for(slurm: Slurm, options: commands.Options, job_name: str) -> array.Recipe:
+    return array.Recipe({**options, "job-name": job_name}, slurm.slots, slurm.setup, slurm.use_srun, slurm.python)
 
 
 class SlurmBackend:
@@ -34,13 +33,13 @@ class SlurmBackend:
     def __init__(self, folder: Path, scenario: Scenario, slurm: Slurm, name: str, say: Callable[[str], None]) -> None:
         self.workers, self.slots, self.orphan_exit = slurm.workers, slurm.slots, slurm.orphan_exit
         self.reasons: list[str] = []
-        self._folder, self._name, self._say = folder, name, say
-        self._recipe = recipe_for(scenario, slurm, name)
+        self._folder, self._say = folder, say
+        self._recipe = recipe_for(slurm, fitted(worker_options(scenario, slurm), slurm), name)
+        self._named = commands.Jobs.of(self._recipe.options)
         self._jobs: dict[str, str] = {}
         self._submission: tuple[commands.Call, Path] | None = None
         self._survey: tuple[commands.Call, set[str]] | None = None
         self._cancels: list[commands.Call] = []
-        self._unwanted: set[str] = set()
         self._used = False
         self._next_launch = self._last_query = self._last_wake = 0.0
         self._retry, self._refusals, self._query_gap = FIRST_RETRY, 0, FIRST_QUERY
@@ -74,7 +73,7 @@ class SlurmBackend:
             batch, self._used = files.new_batch(self._folder), True
             (batch / array.ORDER).write_text(json.dumps({"recipe": self._recipe, "count": count, "greeting": greeting}))
             command = [sys.executable, "-m", array.__name__, str(batch)]
-            self._submission = commands.Call(command, [*self._recipe.options, "signal", "output"], HOME), batch
+            self._submission = commands.Call(command, self._recipe.options | {"signal": "", "output": ""}, HOME), batch
         return []
 
     def _collect(self, call: commands.Call, batch: Path) -> list[Link]:
@@ -97,13 +96,13 @@ class SlurmBackend:
         return []
 
     def ended(self, names: Collection[str], *, worried: bool) -> list[Ending]:
-        self._send_cancels()
+        self._cancels = [call for call in self._cancels if not call.done()]
         endings = [Ending(name, None) for name in names if name not in self._jobs]
         if self._survey is None:
             gap = min(self._query_gap, WORRIED_QUERY) if worried else STEADY_QUERY
             if self.now() - self._last_query >= gap:
                 self._last_query, self._query_gap = self.now(), min(2 * self._query_gap, STEADY_QUERY)
-                self._survey = commands.list_jobs(self._name), set(self._jobs)
+                self._survey = self._named.list(), set(self._jobs)
         elif self._survey[0].done():
             (call, asked), self._survey = self._survey, None
             if call.ok:
@@ -113,8 +112,9 @@ class SlurmBackend:
     def _compare(self, listed: dict[str, tuple[str, str]], asked: set[str]) -> list[Ending]:
         live = {job for job, (state, _) in listed.items() if commands.is_live(state)}
         self.reasons = sorted({reason for state, reason in listed.values() if state == "PENDING"})
-        if not self._submission:
-            self._unwanted |= {job for job in live - set(self._jobs.values()) if listed[job][0] != "COMPLETING"}
+        unwanted = sorted(job for job in live - set(self._jobs.values()) if listed[job][0] != "COMPLETING")
+        if unwanted and not self._submission:
+            self._cancels.append(self._named.cancel(*unwanted))
         endings = []
         for name in asked & self._jobs.keys():
             if self._jobs[name] not in live:
@@ -126,31 +126,27 @@ class SlurmBackend:
         return endings
 
     def cancel(self, name: str) -> None:
-        if job := self._jobs.pop(name, None):
-            self._unwanted.add(job)
-
-    def _send_cancels(self) -> None:
-        self._cancels = [call for call in self._cancels if not call.done()]
-        if self._unwanted and not self._cancels:
-            self._cancels.append(commands.cancel_named(self._name, *sorted(self._unwanted)))
-            self._unwanted.clear()
+        """The survey that this brings forward finds the job, and no worker that it belongs to."""
+        if self._jobs.pop(name, None):
+            self._last_query = -STEADY_QUERY
 
     def close(self, *, cancel: bool) -> None:
         if self._submission:
             self._submission[0].finish(3)
         for call in [*self._cancels, *(self._survey or [])[:1]]:
             call.finish(0.5)
-        if cancel and self._used and not cancel_workers(self._name):
-            self._say(f"Slurm has not confirmed that all workers ended. To be sure: scancel --name={self._name}")
+        if cancel and self._used and not cancel_workers(self._named):
+            self._say(f"Slurm has not confirmed that all workers ended. To be sure: scancel --name={self._named.name}")
 
 
-def cancel_workers(name: str) -> bool:
-    """Whether the queue is then clear of them."""
-    if not commands.cancel_named(name).finish(5).ok:
+def cancel_workers(jobs: commands.Jobs) -> bool:
+    """Whether Slurm has ended them all. A slow epilog may keep them listed."""
+    if not jobs.cancel_all().finish(commands.ANSWER).ok:
         return False
     for pause in (0.2, 0.4, 0.8, 1.6, 3.2):
         time.sleep(pause)
-        call = commands.list_jobs(name).finish(3)
-        if call.ok and not any(commands.is_live(state) for state, _ in commands.parse_jobs(call).values()):
-            return True
-    return False
+        call = jobs.list().finish(commands.ANSWER)
+        left = {state for state, _ in commands.parse_jobs(call).values() if commands.is_live(state)}
+        if not (call.ok and left):
+            break
+    return call.ok and left <= {"COMPLETING"}

@@ -7,38 +7,41 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 TIMEOUT = 60.0
+ANSWER = 12.0  # a little over Slurm's own MessageTimeout
 BUSY = re.compile(
     r"timed out|Unable to contact|Connection refused|Zero Bytes|standby mode|I/O error|Communication|end of file",
     re.IGNORECASE,
 )
 TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|temporarily un|queue is full|MaxJobCount", re.IGNORECASE)
 ARRAY_TOO_LONG = re.compile(r"Invalid job array specification")
+MEMORY_OPTIONS = frozenset(["mem", "mem-per-cpu", "mem-per-gpu"])  # a job may have only one
 
-_SITE_WIDE = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_SITE_WIDE = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_HINT")
 _INHERITED = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_WAIT", "SBATCH_ARRAY")
 # The SBATCH_* variables that are not named after their option, or that clash with another.
 _VARIABLES = {
     "time": ["TIMELIMIT"],
-    "mem": ["MEM_PER_NODE", "MEM_PER_CPU"],
-    "mem-per-cpu": ["MEM_PER_NODE"],
+    **{name: ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"] for name in MEMORY_OPTIONS},
     "no-requeue": ["REQUEUE"],
     "output": ["ERROR"],
 }
 Options = Mapping[str, str | bool]
 
 
-def environment(options: Iterable[str] = ()) -> dict[str, str]:
+def environment(options: Options) -> dict[str, str]:
     """Without what an enclosing job left behind, and without SBATCH_* defaults that would override `options`."""
     taken = {
         f"SBATCH_{suffix}" for name in options for suffix in (name.upper().replace("-", "_"), *_VARIABLES.get(name, ()))
     }
-    return {
+    kept = {
         name: value
         for name, value in os.environ.items()
         if name in _SITE_WIDE or not (name.startswith(_INHERITED) or name in taken)
     }
+    return kept | ({"SLURM_CLUSTERS": str(options["clusters"])} if options.get("clusters") else {})
 
 
 def flags(options: Options) -> list[str]:
@@ -58,7 +61,7 @@ class Call:
     """A command in the background, since a busy controller must not stall the driver."""
 
     def __init__(
-        self, command: Sequence[str], options: Iterable[str] = (), cwd: os.PathLike[str] | None = None
+        self, command: Sequence[str], options: Options | None = None, cwd: os.PathLike[str] | None = None
     ) -> None:
         self._streams = [tempfile.TemporaryFile("w+", errors="replace") for _ in range(2)]  # noqa: SIM115
         self._started = time.monotonic()
@@ -68,7 +71,7 @@ class Call:
             stdout=self._streams[0],
             stderr=self._streams[1],
             cwd=cwd,
-            env=environment(options),
+            env=environment(options or {}),
             start_new_session=True,
         )
         self.output = self.error = ""
@@ -103,11 +106,32 @@ def trial(options: Options) -> Call:
     return Call(["sbatch", "--test-only", *flags(options), "--wrap=true"], options).finish(20)
 
 
-def list_jobs(name: str) -> Call:
-    """Prints `id|state|reason` for each of the user's jobs of that name, recently ended ones too."""
-    return Call(
-        ["squeue", "-h", "-r", "--all", "--states=all", f"--user={os.getuid()}", f"--name={name}", "-o%i|%T|%r"]
-    )
+class Jobs(NamedTuple):
+    """The user's jobs of one name."""
+
+    name: str
+    cluster: str = ""
+
+    @classmethod
+    def of(cls, options: Options) -> "Jobs":
+        return cls(str(options["job-name"]), str(options.get("clusters", "")))
+
+    def list(self) -> Call:
+        """Prints `id|state|reason` for each, recently ended ones too."""
+        return self._call("squeue", "-h", "-r", "--all", "--states=all", *self._filters(), "-o%i|%T|%r")
+
+    def cancel_all(self) -> Call:
+        return self._call("scancel", "--quiet", *self._filters())
+
+    def cancel(self, *job_ids: str) -> Call:
+        """Only for ids just listed. With a filter, scancel would take all of an array's pending tasks for one."""
+        return self._call("scancel", "--quiet", *job_ids)
+
+    def _filters(self) -> tuple[str, str]:
+        return f"--user={os.getuid()}", f"--name={self.name}"
+
+    def _call(self, *command: str) -> Call:
+        return Call(command, {"clusters": self.cluster})
 
 
 def parse_jobs(call: Call) -> dict[str, tuple[str, str]]:
@@ -117,8 +141,3 @@ def parse_jobs(call: Call) -> dict[str, tuple[str, str]]:
 
 def is_live(state: str) -> bool:
     return not re.match("BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_ME|PREEMPTED|TIMEOUT", state)
-
-
-def cancel_named(name: str, *job_ids: str) -> Call:
-    """The name is a filter on the ids too, so an id that has been reused cancels nothing."""
-    return Call(["scancel", "--quiet", f"--user={os.getuid()}", f"--name={name}", *job_ids])

@@ -6,18 +6,21 @@ import re
 import shlex
 import signal
 import sys
+from contextlib import suppress
+from datetime import datetime
 from enum import Enum, auto
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import TuningError
-from ...scenario.schema import Scenario, Slurm
+from ...scenario.schema import DriverJob, Scenario, Slurm
 from ...store.directory import RunDirectory
 from ...store.files import fresh, write_text
 from ...units import seconds
+from ...worker.node import job_id
 from . import commands
-from .options import job_options, minutes, worker_minutes
+from .options import fitted, job_options, minutes, worker_minutes
 
 SCRIPT, OUTPUT, RECORD = "driver.sbatch", "driver.out", "driver.job"
 MAX_SUCCESSORS = 30
@@ -36,7 +39,7 @@ def _template() -> tuple[dict[str, str | bool], str]:
 def options(scenario: Scenario, folder: Path, name: str, now: commands.Options | None = None) -> dict[str, str | bool]:
     """`now` has the options of the job that this one succeeds."""
     slurm, now = scenario.slurm or Slurm.model_validate({}), now or {}
-    chosen = _template()[0] | {"mem-per-cpu": "2G"}  # not in the template, where it would clash with a --mem by hand
+    chosen = _template()[0]
     chosen |= {key: value for key, value in job_options(slurm).items() if key in _SHARED}
     chosen |= dict(now) | job_options(slurm.driver)
     limit = minutes(slurm.driver.time) if slurm.driver.time else int(now.get("time", worker_minutes(scenario, slurm)))
@@ -49,8 +52,22 @@ def options(scenario: Scenario, folder: Path, name: str, now: commands.Options |
     }
     if not scenario.slurm:
         chosen["cpus-per-task"] = str(scenario.cores or 1)
-    clashes = {"requeue": "no-requeue", "mem-per-cpu": "mem"}
-    return {key: value for key, value in chosen.items() if clashes.get(key) not in chosen}
+    if not chosen.keys() & commands.MEMORY_OPTIONS:
+        chosen["mem-per-cpu"] = "2G"  # not in the template, where it would clash with a --mem by hand
+    if "no-requeue" in chosen:
+        del chosen["requeue"]
+    return chosen
+
+
+def allowed_options(scenario: Scenario, directory: RunDirectory) -> dict[str, str | bool]:
+    """With a time that the partition allows."""
+    job = scenario, directory.path, directory.job_name()
+    return options(*job, {"time": fitted(options(*job), DriverJob())["time"]})
+
+
+def cluster(scenario: Scenario, *, driver: bool = False) -> str:
+    slurm = scenario.slurm or Slurm.model_validate({})
+    return str(job_options(slurm, slurm.driver if driver else slurm).get("clusters", ""))
 
 
 def script(scenario: Scenario, folder: Path, chosen: commands.Options, number: int = 0) -> str:
@@ -71,21 +88,22 @@ def script(scenario: Scenario, folder: Path, chosen: commands.Options, number: i
 def submit(directory: RunDirectory, scenario: Scenario, chosen: commands.Options, number: int = 0) -> str:
     """Returns the job's id."""
     write_text(directory.path / SCRIPT, script(scenario, directory.path, chosen, number))
-    call = commands.Call(["sbatch", "--parsable", str(directory.path / SCRIPT)], chosen).finish(150)
-    name = str(chosen["job-name"])
+    # On the command line the options beat the site's SBATCH_* defaults, which so can stay for the workers.
+    command = ["sbatch", "--parsable", *commands.flags(chosen), str(directory.path / SCRIPT)]
+    call, named = commands.Call(command, {"output": ""}).finish(150), commands.Jobs.of(chosen)
     jobs = re.findall(r"^\d+", call.output, re.MULTILINE) if call.ok else []
     if not jobs and commands.BUSY.search(call.error):  # the controller may have accepted it all the same
-        listed = commands.parse_jobs(commands.list_jobs(name).finish())
+        listed = commands.parse_jobs(named.list().finish())
         jobs = [job for job, (state, _) in listed.items() if state == "PENDING"]
     if not jobs:
         raise TuningError(f"Slurm did not take the driver's job:\n{call.error}")
-    remember(directory, jobs[-1], name)
+    remember(directory, jobs[-1], named.name)
     return str(jobs[-1])
 
 
 class Queued(NamedTuple):
     id: str
-    name: str
+    jobs: commands.Jobs
     state: str
     reason: str
 
@@ -105,10 +123,11 @@ def find(directory: RunDirectory) -> Queued | None:
     job, name, owner = json.loads(fresh(directory.path / RECORD).read_bytes())
     if owner != directory.job_name():
         return None
-    state, reason = commands.parse_jobs(commands.list_jobs(name).finish(20)).get(job, ("", ""))
+    jobs = commands.Jobs(name, cluster(directory.scenario(), driver=True))
+    state, reason = commands.parse_jobs(jobs.list().finish(20)).get(job, ("", ""))
     # A running job of another name is the user's own, and may long since have gone on to other things.
     ours = name.startswith("ramparils-") or state == "PENDING"
-    return Queued(job, name, state, reason) if state and ours else None
+    return Queued(job, jobs, state, reason) if state and ours else None
 
 
 class Fate(Enum):
@@ -127,14 +146,25 @@ class OwnJob:
     """What Slurm says of the job around this process, at the time of a signal."""
 
     def __init__(self, number: int) -> None:
-        self._id = os.environ.get("SLURM_JOB_ID", "")
+        self._id = job_id()
         self._facts: dict[str, str] = {}
         self.fate = Fate.ENDS
         if not self._id or number not in (signal.SIGTERM, signal.SIGUSR1):
             return
-        names = ("BatchFlag", "RestartCnt", "PreemptTime", "TimeLimit", "Partition", "Account", "QOS", "NumCPUs")
+        names = (
+            "BatchFlag",
+            "RestartCnt",
+            "PreemptTime",
+            "EndTime",
+            "TimeLimit",
+            "Partition",
+            "Account",
+            "QOS",
+            "NumCPUs",
+        )
         columns = ",".join(f"{name}:200|" for name in names)
-        call = commands.Call(["squeue", "-h", "--states=all", f"--job={self._id}", f"--Format={columns}"]).finish(3)
+        query = ["squeue", "-h", "--states=all", f"--job={self._id}", f"--Format={columns}"]
+        call = commands.Call(query).finish(commands.ANSWER)
         self._facts = dict(zip(names, (cell.strip() for cell in call.output.split("|")), strict=False))
         if number == signal.SIGUSR1:
             self.fate = Fate.ENDS if self._facts.get("BatchFlag") == "0" else Fate.MUST_REQUEUE
@@ -142,9 +172,16 @@ class OwnJob:
             self.fate = Fate.UNKNOWN
         elif int(self._facts["RestartCnt"]) > int(os.environ.get("SLURM_RESTART_COUNT", 0)):
             self.fate = Fate.REQUEUED
-        elif self._facts["BatchFlag"] != "0" and self._facts["PreemptTime"] not in ("N/A", "None"):
+        elif self._facts["BatchFlag"] != "0" and self._was_preempted():
             self.fate = Fate.NEEDS_SUCCESSOR
         # Any other SIGTERM is scancel's, and a requeue would revive the job.
+
+    def _was_preempted(self) -> bool:
+        """A suspension or the start of a grace time sets PreemptTime too, but only the kill sets it to the end."""
+        with suppress(ValueError):  # it has none
+            preempted, ended = (datetime.fromisoformat(self._facts[name]) for name in ("PreemptTime", "EndTime"))
+            return abs(ended - preempted).total_seconds() <= 2
+        return False
 
     def carry_on(self, directory: RunDirectory, scenario: Scenario) -> str:
         """Sees to it that a driver starts again, and says how."""

@@ -5,26 +5,32 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from ...errors import InputError, suggest
 from ...scenario.problem import Problem
-from ...scenario.schema import Job, Scenario, Slurm
+from ...scenario.schema import DriverJob, Job, Scenario, Slurm
+from ...scenario.validate import WORKER_START_TIME
+from ...units import clock, megabytes, seconds
 from . import commands
 
 LONGEST_DEFAULT, START_UP = 4 * 3600, 300
-_NEVER_ACCEPTED = re.compile(
-    r"invalid (partition|account|qos|feature|generic|wckey)|unrecognized option|ambiguous|requires an argument|"
-    r"doesn't allow an argument|time limit is invalid|can not be satisfied|More processors requested|Invalid --|"
-    r"MaxWallDuration|No partition specified",
-    re.IGNORECASE,
-)
+# What a trial says while nodes or partitions are down.
+_UNAVAILABLE = re.compile("not available|are busy", re.IGNORECASE)
 _NODE_LOCAL = re.compile(r"ext\d|xfs|btrfs|zfs|overlay|tmpfs")
 
 
-def minutes(seconds: float) -> int:
-    return math.ceil(seconds / 60)
+class _Node(NamedTuple):
+    partition: str
+    cpus: str
+    megabytes: str
+    host: str
+
+
+def minutes(duration: float) -> int:
+    return math.ceil(duration / 60)
 
 
 def worker_minutes(scenario: Scenario, slurm: Slurm) -> int:
@@ -46,7 +52,7 @@ def job_options(*sections: Job) -> dict[str, str | bool]:
 
 def worker_options(scenario: Scenario, slurm: Slurm) -> dict[str, str | bool]:
     options = job_options(slurm)
-    if scenario.memory_limit and not options.keys() & {"mem", "mem-per-cpu"}:
+    if scenario.memory_limit and not options.keys() & commands.MEMORY_OPTIONS:
         options["mem-per-cpu"] = f"{math.ceil(scenario.memory_limit * 1.1 / slurm.cpus_per_run) + 50}M"
     options.pop("requeue", None)
     return options | {
@@ -58,29 +64,75 @@ def worker_options(scenario: Scenario, slurm: Slurm) -> dict[str, str | bool]:
     }
 
 
+def time_limit(options: commands.Options) -> float:
+    """In minutes, the most that the job's partitions allow. sbatch takes a longer job, and it never starts."""
+    wanted = str(options.get("partition") or os.environ.get("SBATCH_PARTITION", "")).split(",")
+    listing = commands.Call(["sinfo", "-h", "--all", "-o%P|%l"], options).finish(commands.ANSWER).output
+    limits = [
+        math.inf if limit == "infinite" else minutes(seconds(limit))
+        for name, default, limit in re.findall(r"^(.*?)(\*?)\|(infinite|[\d:-]+)$", listing, re.MULTILINE)
+        if name in wanted or (default and wanted == [""])
+    ]
+    return max(limits, default=math.inf)
+
+
+def fitted(options: commands.Options, section: Slurm | DriverJob) -> dict[str, str | bool]:
+    """With a time that the partition allows, unless the user has chosen it."""
+    return {**options} | ({} if section.time else {"time": str(min(int(options["time"]), time_limit(options)))})
+
+
 def check_cluster(problem: Problem, directory: Path, options: commands.Options, *section: str) -> None:
+    """Of the workers' job, or with the section `driver` of the driver's."""
     place = problem.source.place("slurm", *section)
     if missing := [name for name in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(name)]:
         raise InputError(place, f"{missing[0]} is not on the PATH. Run this on a login node, or add --local.")
     if re.search(r"[%\\\n\r]", str(directory)):
         raise InputError(directory, "Slurm would rewrite a %, a backslash or a line break here. Choose another --out.")
-    nodes = commands.Call(["sinfo", "-h", "--all", "--Node", "-o%R|%c|%n"]).finish(10)
-    rows = re.findall(r"^(.*)\|(\d+)\+?\|(.*)$", nodes.output, re.MULTILINE)
-    partitions = {partition for partition, _, _ in rows}
-    refusal = commands.trial(options).error
+    listing = commands.Call(["sinfo", "-h", "--all", "--Node", "-o%R|%c|%m|%n"], options).finish(commands.ANSWER)
+    nodes = [_Node(*row) for row in re.findall(r"^(.*)\|(\d+)\+?\|(\d+)\+?\|(.*)$", listing.output, re.MULTILINE)]
+    partitions = {node.partition for node in nodes}
+    trial = commands.trial(_check_time(problem, options, *section))
+    refusal = "" if trial.ok else trial.error
     for name in str(options.get("partition", "")).split(","):
         if name and name not in partitions and "nvalid partition" in refusal:
             where = problem.source.place("slurm", *section, "partition")
             raise InputError(where, f"Slurm has no partition '{name}'. {suggest(name, sorted(partitions))}")
-    cpus, most = int(options["cpus-per-task"]), max((int(cpus) for _, cpus, _ in rows), default=math.inf)
-    if cpus > most and "clusters" not in options:
-        raise InputError(place, f"one job would need {cpus} CPUs, and no node has over {most}. Lower slots or cores.")
-    if _NEVER_ACCEPTED.search(refusal):
+    if nodes and (not refusal or _UNAVAILABLE.search(refusal)):
+        _check_size(options, nodes, place, refused=bool(refusal))
+    if refusal and not any(passing.search(refusal) for passing in (commands.BUSY, commands.TOO_MANY, _UNAVAILABLE)):
         raise InputError(place, f"Slurm refuses these settings. Correct them.\n{refusal}")
-    if {host.partition(".")[0] for _, _, host in rows} - {os.uname().nodename.partition(".")[0], "localhost"}:
+    if {node.host.partition(".")[0] for node in nodes} - {os.uname().nodename.partition(".")[0], "localhost"}:
         for path, remedy in ((directory, "--out"), (problem.execdir, "execdir")):
             if is_node_local(path):
                 raise InputError(path, f"compute nodes cannot see this folder. Set {remedy} to a shared filesystem.")
+
+
+def _check_size(options: commands.Options, nodes: list[_Node], place: str, *, refused: bool) -> None:
+    """A trial says the same of a job that no node can hold as of nodes that are down."""
+    cpus, most = int(options["cpus-per-task"]), max(int(node.cpus) for node in nodes)
+    if cpus > most:
+        raise InputError(place, f"one job would need {cpus} CPUs, and no node has over {most}. Lower slots or cores.")
+    memory = megabytes(options.get("mem", 0)) + cpus * megabytes(options.get("mem-per-cpu", 0))
+    most = max(int(node.megabytes) for node in nodes)
+    if refused and memory > most:
+        raise InputError(place, f"one job would need {memory:.0f} MB, and no node has over {most}. Ask for less.")
+
+
+def _check_time(problem: Problem, options: commands.Options, *section: str) -> commands.Options:
+    """Returns the options as they will be submitted."""
+    slurm = problem.scenario.slurm or Slurm.model_validate({})
+    job, limit = slurm.driver if section else slurm, 60 * time_limit(options)
+    if job.time and job.time > limit and "qos" not in options:
+        remedy = "Lower it, since a job that ends is replaced, or name a qos that lifts the limit."
+        raise InputError(
+            problem.source.place("slurm", *section, "time"), f"the partition allows {clock(limit)}. {remedy}"
+        )
+    if not (section or job.time) and limit < problem.scenario.wall_limit + WORKER_START_TIME:
+        remedy = "Lower cutoff_time, or choose another partition."
+        raise InputError(
+            problem.source.place("slurm"), f"the partition allows {clock(limit)}, less than a run. {remedy}"
+        )
+    return fitted(options, job)
 
 
 def is_node_local(path: Path) -> bool:
