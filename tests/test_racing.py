@@ -51,6 +51,30 @@ def test_it_learns_to_stay_out_of_a_crashing_region():
     assert (tuned.runs.outcome[len(tuned.runs) // 2 :] == "crashed").mean() < 0.2
 
 
+@pytest.mark.parametrize("run_obj", ["runtime", "quality"])
+def test_trivial_instances_do_not_take_over(run_obj):
+    def solver(active, i):
+        cost = additive(active, i) if i % 3 else 0.01
+        return "ok", cost, cost
+
+    assert (
+        sum(helpful(race(BINARY, solver, run_obj=run_obj, num_run=seed, tuner_timeout=60)) for seed in range(3)) >= 15
+    )
+
+
+def test_runs_go_to_the_instances_that_luck_does_not_decide():
+    tuned = race(BINARY, lambda active, i: additive(active, 0) * noise(active, -i, 1.2 * (i % 2)))
+    first_runs = tuned.runs.drop_duplicates("config_id")
+    assert (first_runs.instance % 2 == 0).mean() > 0.7
+    assert helpful(tuned) >= 5
+
+
+def test_the_order_of_tasks_survives_a_resume(tmp_path):
+    before = race(BINARY, additive, folder=tmp_path)
+    assert before.states.order.nunique() > 2
+    assert race(BINARY, additive, folder=tmp_path).search.table.tasks == before.search.table.tasks
+
+
 def test_a_parent_gets_the_credit_for_its_childs_best_value():
     params = "on {no, yes} [no]\nchild {a, b, c, d} [a] | on in {yes}\n" + BINARY
     tuned = race(params, lambda a, i: {None: 1, "d": 0.5}.get(a.get("child"), 1.5) * noise(a, i))

@@ -114,7 +114,7 @@ def _account(ledger: Ledger, runs: pd.DataFrame) -> None:
     runs = runs[runs.purpose.isin(CHARGED)]
     reported = runs.outcome.isin([SOLVED, UNSOLVED]) & (runs.runtime >= 0)
     seconds = np.maximum(np.where(reported, np.minimum(runs.runtime, runs.cutoff), runs.wall_time), runs.cpu_time)
-    ledger.outcomes += runs.outcome.value_counts().to_dict()
+    ledger.outcomes += {str(outcome): n for outcome, n in runs.outcome.value_counts().items()}
     ledger.solver_seconds += float(seconds[runs.host != CACHE].sum())
     ledger.busy_seconds += float(runs.wall_time.sum())
     ledger.elapsed = float(runs.elapsed.to_numpy().max(initial=ledger.elapsed))

@@ -7,10 +7,11 @@ import numpy as np
 
 from .encoding import Encoding, Floats, Levels
 from .sample import Scale
+from .scatter import Scatter
 
 # A term is one parameter or a pair of them. Each has a block of weights, and a prior variance for that block.
 Term = tuple[int, ...]
-USUAL_NOISE, TOTAL_VARIANCE, PAIR_SHARE = 0.5, 0.8, 0.12
+TOTAL_VARIANCE, PAIR_SHARE = 0.8, 0.12
 USUAL_DEPARTURE = 0.05
 
 
@@ -38,9 +39,9 @@ class Forecast:
     root: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # of the weights' covariance
     intercepts: dict[int, float] = field(default_factory=dict)
     usual_intercept: float = 0.0
-    noise: float = USUAL_NOISE
     rows: int = 0
-    counts: dict[int, int] = field(default_factory=dict)  # of uncensored runs, by instance
+    counts: dict[int, float] = field(default_factory=dict)  # of uncensored runs, by instance
+    scatter: Scatter = field(default_factory=Scatter)
 
     @property
     def pairs(self) -> list[Term]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import Future
 from itertools import accumulate
+from operator import mul
 from random import Random
 
 from ...records import CAPPED
@@ -23,7 +24,7 @@ FEW_SLOTS, DRIVER_TIME = 32, 0.001
 # Until an instance has this many finished runs, one on it gets this many typical durations.
 KNOWN, LEASH = 2, 3.5
 # Powers of an instance's runtime: against it when tasks are picked early on, and for it in the mature fit.
-THRIFT, EMPHASIS = 2.0, 0.7
+THRIFT, EMPHASIS = 2.5, 0.7
 # Of proposals: short random walks, blind perturbations once mature, steps in a range, and draws around the incumbent.
 RANDOM_SHARE, PERTURBED_SHARE, REFINED_SHARE, INCUMBENT_SHARE = 0.05, 0.5, 0.15, 0.3
 
@@ -122,9 +123,10 @@ class Guide:
         self.pool = min(max(self.pool, SMALLEST_POOL, wanted, search.state.fidelity), search.phase.n)
         thrift = THRIFT * (1 - self.maturity)
         durations = [self.duration(index) for index in range(self.pool)]
-        self._odds = list(accumulate(duration**-thrift for duration in durations))
+        odds = [duration**-thrift * self._novelty(index) for index, duration in enumerate(durations)]
+        self._odds = list(accumulate(odds))
         if self.forecast.rows:
-            self._typical = sum(duration ** (1 - thrift) for duration in durations) / self._odds[-1]
+            self._typical = sum(map(mul, odds, durations)) / self._odds[-1]
 
     def patience(self, index: int, multiple: float) -> float:
         """When to give up a proposal's run: at a multiple of the favourite's time, or sooner on an unknown task."""
@@ -152,6 +154,15 @@ class Guide:
         throttle = max(0, self._search.slots - FEW_SLOTS) * DRIVER_TIME
         level = self.forecast.intercept(self.instance[index]) + self.predict(self.favourite)
         return min(math.exp(min(level, 50)), self._table.cutoff) + self._search.overhead + throttle + RESOLUTION
+
+    def precision(self, index: int) -> float:
+        """What a run on the task is worth, in runs on a usual one."""
+        scatter = self.forecast.scatter
+        return scatter.of(self.instance[index]).precision / scatter.usual.precision
+
+    def _novelty(self, index: int) -> float:
+        """What one more run on the task would add to the model."""
+        return self.precision(index) / self.forecast.scatter.of(self.instance[index]).saturation ** 2
 
     def residual(self, config: Config, index: int, cost: float) -> float:
         forecast, instance = self.forecast, self.instance[index]

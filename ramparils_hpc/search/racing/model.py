@@ -4,22 +4,24 @@ Each term's prior variance is learnt too, so that dead parameters stop drawing r
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from . import scatter
 from .encoding import Encoding, Floats, Levels
-from .forecast import USUAL_DEPARTURE, USUAL_NOISE, Forecast, Term, features, usual_variance
+from .forecast import USUAL_DEPARTURE, Forecast, Term, features, usual_variance
+from .regression import Regression, regress
 from .sample import Observation, Sample, Scale
+from .scatter import Habit, Scatter
 
 MAX_SINGLE_WEIGHTS, MAX_PAIR_WEIGHTS, ROWS_PER_PAIR_WEIGHT = 700, 400, 5
 PAIR_CANDIDATES, LEAST_PAIR_EVIDENCE = 28, 0.8
 # A few pairs matter far more than most.
 STRONG_PAIR_VARIANCE, STRONG_PAIR_LOG_ODDS = 0.1, -2.0
 PRIOR_STRENGTH = 0.7
-INSTANCE_SPREAD, WORST = 1.5, 2.5  # on the log scale
+WORST = 2.5  # on the log scale
 # A run counts less for each step away from the centre, and for each other run of its configuration.
 LOCALITY, REPEAT_DISCOUNT, LEAST_NOISE = 0.97, 0.02, 0.05
 
@@ -38,55 +40,84 @@ def fit(last: Forecast, observations: Sequence[Observation], scale: Scale, centr
 
 
 def _step(last: Forecast, sample: Sample, scale: Scale, centre: Levels, emphasis: float) -> Forecast:
-    encoding = last.encoding
-    instances, starts, group = np.unique(sample.instances, return_index=True, return_inverse=True)
+    encoding, group = last.encoding, sample.group
     effect = last.predict(sample.levels)
-    guesses = np.add.reduceat(sample.y - effect, starts) / np.bincount(group)
-    intercepts = np.array([last.intercepts.get(i, guess) for i, guess in zip(instances.tolist(), guesses, strict=True)])
+    guesses = sample.sums(sample.y - effect) / np.bincount(group)
+    intercepts = np.array([last.intercepts.get(i, guess) for i, guess in zip(sample.instances, guesses, strict=True)])
     expected = effect + intercepts[group]
     # A crash or a timeout can be far out, and how far matters little.
     y = np.minimum(sample.y, last.predict(centre) + intercepts[group] + WORST) if last.rows else sample.y
-    y, information = _uncensor(y, sample.censored, expected, last.noise)
-
-    distance = (sample.levels != centre).sum(1)
-    relevance = LOCALITY ** np.maximum(0, distance - np.median(distance)) / (1 + REPEAT_DISCOUNT * (sample.repeats - 1))
-    if emphasis:
-        hardness = np.exp(emphasis * np.minimum(intercepts[group] - np.median(intercepts), 2))
-        relevance *= hardness * hardness.sum() / (hardness**2).sum()
-    weight = relevance * information / last.noise**2
+    noises, precisions, _ = np.array([last.scatter.of(instance) for instance in sample.instances])[group].T
+    y, information = _uncensor(y, sample.censored, expected, noises[sample.censored])
+    relevance = _relevance(sample, centre, emphasis, intercepts)
+    precision = relevance * information * precisions
+    weight = precision / (1 + last.scatter.quirk * sample.sums(precision))[group]
 
     terms = _singles(last, sample) + _pairs(last, sample, weight, y - expected)
     departure = encoding.departure[sample.levels + encoding.offsets[:-1]].sum(1, dtype=np.float32)
     columns = [departure[:, None], *(features(encoding, term, sample.levels) for term in terms)]
     sizes = [block.shape[1] for block in columns]
     prior = [last.variances.get(term, usual_variance(encoding, len(term))) for term in terms]
-    x = np.hstack(columns)
-    y = y - USUAL_DEPARTURE * departure
-    weights, covariance, level, offsets = _regress(x, y, weight, starts, np.repeat([0.05**2, *prior], sizes))
+    found = regress(
+        np.hstack(columns), y - USUAL_DEPARTURE * departure, weight, sample, np.repeat([0.05**2, *prior], sizes)
+    )
+    found.weights[0] += USUAL_DEPARTURE
 
     edges = np.cumsum(sizes).tolist()
     blocks = {term: slice(a, b) for term, a, b in zip(terms, edges, edges[1:], strict=False)}
-    determined = 1 - np.diag(covariance) / np.repeat([0.05**2, *prior], sizes)
-    squares = information * (y - x @ weights - level - offsets[group]) ** 2
-    freedom = max(0.0, (relevance * information).sum() - (determined.sum() + len(starts)) * relevance.mean())
-    noise = math.sqrt(((relevance * squares).sum() + 10 * USUAL_NOISE**2) / (freedom + 10))
-    weights[0] += USUAL_DEPARTURE
+    noise = _noise(found, relevance, information)
     return Forecast(
         encoding,
         scale,
         blocks,
-        {t: v for t, v in last.variances.items() if len(t) == 1} | _variances(encoding, blocks, weights, determined),
-        weights,
-        np.linalg.cholesky(covariance),
-        dict(zip(instances.tolist(), (level + offsets).tolist(), strict=True)),
-        level,
-        max(noise, LEAST_NOISE),
+        {t: v for t, v in last.variances.items() if len(t) == 1} | _variances(encoding, blocks, found),
+        found.weights,
+        np.linalg.cholesky(found.covariance),
+        dict(zip(sample.instances, (found.level + found.offsets).tolist(), strict=True)),
+        found.level,
         len(y),
-        Counter(np.delete(sample.instances, sample.censored).tolist()),
+        dict(zip(sample.instances, sample.sums(sample.exact).tolist(), strict=True)),
+        _scatter(found, sample, information, precision, noise),
     )
 
 
-def _uncensor(y: Floats, rows: Levels, expected: Floats, noise: float) -> tuple[Floats, Floats]:
+def _relevance(sample: Sample, centre: Levels, emphasis: float, intercepts: Floats) -> Floats:
+    distance = (sample.levels != centre).sum(1)
+    relevance = LOCALITY ** np.maximum(0, distance - np.median(distance)) / (1 + REPEAT_DISCOUNT * (sample.repeats - 1))
+    hardness = np.exp(emphasis * np.minimum(intercepts[sample.group] - np.median(intercepts), 2))
+    return np.asarray(relevance * hardness * hardness.sum() / (hardness**2).sum())
+
+
+def _noise(found: Regression, relevance: Floats, information: Floats) -> float:
+    """Of all runs together."""
+    fitted = (found.determined.sum() + len(found.offsets)) * relevance.mean()
+    freedom, squares = max(0.0, relevance @ information - fitted), relevance @ (information * found.errors**2)
+    return max(math.sqrt((squares + 10 * scatter.USUAL_NOISE**2) / (freedom + 10)), LEAST_NOISE)
+
+
+def _scatter(found: Regression, sample: Sample, information: Floats, precision: Floats, noise: float) -> Scatter:
+    weight, group, exact = found.row_weights, sample.group, sample.exact
+    free = information * (1 - _leverage(weight, found.determined.sum())) * (1 - weight / sample.sums(weight)[group])
+    # A bound speaks against a flat instance only if it lies above the instance's other runs.
+    apart = sample.y - (sample.sums(sample.y * exact) / np.maximum(sample.sums(exact), 1))[group]
+    raw = sample.sums(np.where(exact, apart, np.maximum(apart, 0)) ** 2)
+    squares = sample.sums(information * found.errors**2)
+    noises = scatter.noises(squares, sample.sums(free), noise**2)
+    worth = scatter.responsiveness(squares, raw, sample.sums(exact), found.offsets) / noises[:-1] ** 2
+    quirk = scatter.quirk(found.within, found.errors * np.sqrt(weight), weight, sample.starts)
+    habits = map(Habit, noises.tolist(), worth.tolist(), (1 + quirk * sample.sums(precision)).tolist())
+    return Scatter(dict(zip(sample.instances, habits, strict=True)), Habit(noises[-1], noises[-1] ** -2), quirk)
+
+
+def _leverage(weight: Floats, fitted: float) -> Floats:
+    """Roughly how far the fit bends toward each row. In all, it does so by the number of weights that it determines."""
+    scale = fitted / weight.sum()
+    for _ in range(4):
+        scale *= fitted / ((scale * weight / (1 + scale * weight)).sum() + 1e-12)
+    return np.asarray(scale * weight / (1 + scale * weight))
+
+
+def _uncensor(y: Floats, rows: Levels, expected: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """A Newton step of Tobit regression: a stand-in value for each bound, and the share of a run that it is worth."""
     z = np.clip((y[rows] - expected[rows]) / noise, -5, 5)
     hazard = np.interp(z, _Z, _HAZARD)
@@ -96,29 +127,9 @@ def _uncensor(y: Floats, rows: Levels, expected: Floats, noise: float) -> tuple[
     return y, information
 
 
-def _regress(
-    x: Floats, y: Floats, weight: Floats, starts: Levels, prior: Floats
-) -> tuple[Floats, Floats, float, Floats]:
-    """The weights and their covariance, the mean intercept, and each instance's offset from it."""
-    total = np.add.reduceat(weight, starts)
-    mean_x = np.add.reduceat(x * weight[:, None].astype(np.float32), starts) / total[:, None]
-    mean_y = np.add.reduceat(y * weight, starts) / total
-    counts = np.diff([*starts, len(y)])
-    within = (x - np.repeat(mean_x.astype(np.float32), counts, axis=0)) * np.sqrt(weight)[:, None].astype(np.float32)
-    # With the intercepts integrated out, an instance's mean is one more row, and a noisy one.
-    trust = 1 / (1 / total + INSTANCE_SPREAD**2)
-    between_x, between_y = (means - trust @ means / trust.sum() for means in (mean_x, mean_y))
-    gram = within.T @ within + (between_x.T * trust) @ between_x
-    moment = within.T @ ((y - np.repeat(mean_y, counts)) * np.sqrt(weight)) + (between_x.T * trust) @ between_y
-    covariance = np.linalg.inv(gram + np.diag(1 / prior + 1e-5 * np.diag(gram)))
-    weights = covariance @ moment
-    left = mean_y - mean_x @ weights
-    level = float(trust @ left / trust.sum())
-    return weights, (covariance + covariance.T) / 2, level, (left - level) * trust * INSTANCE_SPREAD**2
-
-
-def _variances(encoding: Encoding, blocks: dict[Term, slice], weights: Floats, determined: Floats) -> dict[Term, float]:
+def _variances(encoding: Encoding, blocks: dict[Term, slice], found: Regression) -> dict[Term, float]:
     """MacKay's update, drawn toward the usual so that no term is written off for good."""
+    weights, determined = found.weights, found.determined
     return {
         term: float(
             (weights[block] @ weights[block] + PRIOR_STRENGTH * usual_variance(encoding, len(term)))

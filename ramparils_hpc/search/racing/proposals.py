@@ -9,7 +9,7 @@ from ...space.model import Config, Space
 from .encoding import Encoding, Floats, Levels
 from .forecast import Forecast, Term, usual_variance
 
-SPREAD = 0.8
+SPREAD = 0.9
 FEWEST_CHANGES, MOST_CHANGES = 3, 30
 KICKED_SHARE = 0.15
 SWEEPS = 3

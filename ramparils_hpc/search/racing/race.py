@@ -15,13 +15,14 @@ from .guide import Guide
 # Slot time for challengers' further runs and for the incumbent's, per unit spent on new configurations.
 RACING_RATIO, LATE_RATIO = 0.2, 1.1  # the second is added as the budget runs out
 # The incumbent's runs, per square root of all runs. The second is added as the model matures.
-EVIDENCE_GROWTH, LATE_EVIDENCE = 0.4, 0.7
+EVIDENCE_GROWTH, LATE_EVIDENCE = 0.35, 0.75
 FIRST_EVIDENCE = 3
 OPENING = 2.5  # runs per task of the first pool, before any race
 SLOWEST_SHARE = 0.13
-FIRST_CAP, LATER_CAP = 2.5, 6.0  # times the favourite's expected runtime
+FIRST_CAP, LATER_CAP = 2.2, 6.0  # times the favourite's expected runtime
 MISFIT = 0.17  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 SHORTLIST = 12
+SORTED_TASKS, SORT_GROWTH = 64, 1.3
 ATTEMPTS, HOPEFULS = 30, 2
 
 
@@ -42,6 +43,7 @@ class Race:
         self._sweep = Sweep(search)
         self._running: dict[str, Challenger] = {}
         self._shortlist: dict[str, Challenger] = {}  # those that have earned further runs
+        self._sorted_at = 0
         self._credit = self._standard = 0.0
         self._timed = search.scenario.pruning and not search.table.objective.quality
         search.spare = tuple
@@ -73,12 +75,23 @@ class Race:
         while guide.forecast.rows < OPENING * guide.pool and self._fill():
             yield Want(self._requests(), self._keeps)
             self._take_results()
-        order = sorted(range(guide.pool), key=guide.duration)
+        self._sort_tasks(0)
+
+    def _sort_tasks(self, n: int) -> None:
+        """Of the tasks after the first n, those that say the most for their time come next."""
+        search, guide = self._search, self._guide
+        self._sorted_at = search.finished
+        end = max(min(guide.pool, SORTED_TASKS), n)
+        order = [*range(n), *sorted(range(n, end), key=lambda i: guide.duration(i) / guide.precision(i))]
         self._table.reorder(order)
         guide.reorder(order)
+        new = {old: index for index, old in enumerate(order)}
         for challenger in self._running.values():
-            challenger.open = {order.index(index): cap for index, cap in challenger.open.items()}
-        search.commit(order=" ".join(map(str, order)))
+            challenger.open = {new.get(index, index): cap for index, cap in challenger.open.items()}
+        origins = [int(position) for position in search.state.order.split()]
+        origins += range(len(origins), end)
+        origins[:end] = [origins[old] for old in order]
+        search.commit(order=" ".join(map(str, origins)))
 
     def _take_results(self, *, everyone: bool = False) -> bool:
         """Returns whether the model has been refitted."""
@@ -90,10 +103,14 @@ class Race:
         """The forecast, corrected by the configuration's own runs."""
         record, guide = self._table[config.id], self._guide
         own = [*enumerate(record.costs[:256]), *record.ahead.items()]
-        residuals = [guide.residual(config, index, cost) for index, cost in own]
+        residuals = [(index, guide.residual(config, index, cost)) for index, cost in own]
         # A bound says something only once it is past the forecast.
-        residuals += [r + 0.3 for i, bound in record.bounds.items() if (r := guide.residual(config, i, bound)) > 0.3]
-        return guide.predict(config) + sum(residuals) / (len(residuals) + MISFIT**-2)
+        residuals += [
+            (i, r + 0.3) for i, bound in record.bounds.items() if (r := guide.residual(config, i, bound)) > 0.3
+        ]
+        weights = [guide.precision(index) for index, _ in residuals]
+        surprise = sum(weight * residual for weight, (_, residual) in zip(weights, residuals, strict=True))
+        return guide.predict(config) + surprise / (sum(weights) + MISFIT**-2)
 
     def _review(self, *, everyone: bool) -> None:
         """Takes in new results, and drops the challengers that they speak against."""
@@ -163,6 +180,8 @@ class Race:
             2 * n + 1,
             search.phase.n,
         )
+        if n < SORTED_TASKS and wished >= 1.25 * n and search.finished > SORT_GROWTH * self._sorted_at:
+            self._sort_tasks(n)
         # A task that is long against the time gone by would hold up every promotion from now on.
         longest = SLOWEST_SHARE * search.wall_time / search.slots if self._timed else math.inf
         target = next((index for index in range(n, wished) if self._guide.duration(index) > longest), wished)

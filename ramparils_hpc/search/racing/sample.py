@@ -54,19 +54,32 @@ class Sample(NamedTuple):
     """Observations as arrays, sorted by instance."""
 
     levels: Levels
-    instances: Levels
     y: Floats
-    censored: Levels  # the rows whose y is a lower bound
+    exact: Floats  # 0 where y is a lower bound, else 1
     repeats: Floats  # how many rows each row's configuration has
+    instances: list[int]
+    starts: Levels  # the first row of each of them
+    group: Levels  # each row's place among them
 
     @classmethod
     def of(cls, observations: Sequence[Observation], scale: Scale) -> "Sample":
         rows = sorted(observations, key=lambda row: row.instance)
         _, which, counts = np.unique([hash(row.config_id) for row in rows], return_inverse=True, return_counts=True)
+        instances, starts, group = np.unique([row.instance for row in rows], return_index=True, return_inverse=True)
         return cls(
             np.array([row.levels for row in rows]),
-            np.array([row.instance for row in rows]),
             np.array([scale(row.instance, row.cost) for row in rows]),
-            np.flatnonzero([scale.censors(row) for row in rows]),
+            np.array([not scale.censors(row) for row in rows], dtype=float),
             counts[which].astype(float),
+            instances.tolist(),
+            starts,
+            group,
         )
+
+    @property
+    def censored(self) -> Levels:
+        return np.flatnonzero(self.exact == 0)
+
+    def sums(self, values: Floats) -> Floats:
+        """By instance."""
+        return np.add.reduceat(values, self.starts)
