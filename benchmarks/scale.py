@@ -116,6 +116,8 @@ def history(folder: Path) -> None:
             f"{name} {t / baseline:.1f}x" for name, t in (("resume", resume), ("load", loading), ("report", report))
         )
         print(f"{size:,} runs: {ratios} read_csv's time; status {status:.2f} s; driver {memory:.0f} MB")
+        script = measure(sys.executable, "-c", f"import pandas; pandas.read_csv({str(place / 'run/runs.csv')!r})")[0]
+        print(f"  start-up included on both sides, resume takes {resume / script:.1f}x")
         pace[size] = _cost_per_result(land, place / "run", keys, size)
     print(f"a new result costs {pace[1_000_000] / pace[100_000]:.2f}x as much after a million runs as after 100,000")
 

@@ -55,7 +55,13 @@ def restored(folder, keys, replayed, runs=()):
 @given(
     st.integers(),
     st.sampled_from(
-        [{}, {"run_obj": "quality"}, {"run_obj": "quality", "quality_floor": 0.01}, {"iterative_deepening": True}]
+        [
+            {},
+            {"approach": "racing"},
+            {"run_obj": "quality"},
+            {"run_obj": "quality", "quality_floor": 0.01},
+            {"iterative_deepening": True},
+        ]
     ),
 )
 def test_in_bulk_or_row_by_row_comes_to_the_same(seed, keys):

@@ -17,9 +17,11 @@ from ..store.csvlog import START, Position, unescape
 from .ledger import Ledger
 
 BLOCK = 2**24
-_WORDS = ("config_id", "instance", "status", "outcome", "purpose", "host", "worker")
+_WORDS = ("config_id", "status", "outcome", "purpose", "host", "worker")
 _NUMBERS = ("cutoff", "runtime", "quality", "wall_time", "cpu_time", "elapsed")
-_TYPES: dict[str, Any] = {"offset": int} | dict.fromkeys(_WORDS, object) | dict.fromkeys(_NUMBERS, float)
+# As a category, an instance named 010 would become the number 10.
+_TYPES: dict[str, Any] = {"instance": object, "offset": int}
+_TYPES |= dict.fromkeys(_WORDS, "category") | dict.fromkeys(_NUMBERS, float)
 Numbers = NDArray[np.integer[Any]]
 
 
@@ -92,7 +94,7 @@ def _blocks(folder: Path, size: int) -> Iterator[tuple[pd.DataFrame, Numbers, Po
 
 
 def _parse(data: bytes) -> pd.DataFrame:
-    frame = pd.read_csv(
+    return pd.read_csv(
         io.BytesIO(data),
         names=list(Run._fields),
         usecols=list(_TYPES),
@@ -104,8 +106,6 @@ def _parse(data: bytes) -> pd.DataFrame:
         low_memory=False,
         encoding_errors="replace",
     )
-    # Read as categories from the start, an instance named 010 would become the number 10.
-    return frame.assign(**{name: pd.Categorical.from_codes(*pd.factorize(frame[name])) for name in _WORDS})
 
 
 def _account(ledger: Ledger, runs: pd.DataFrame) -> None:
@@ -134,4 +134,4 @@ def _tally(search: Search, runs: pd.DataFrame) -> None:
     names = solved.config_id.to_numpy(object)
     groups: Any = solved.groupby(["instance", "status"], observed=True).indices
     for (instance, status), rows in groups.items():
-        search.answers.add(unescape(instance), status, *names[rows])
+        search.answers.add(unescape(instance), str(status), *names[rows])

@@ -29,7 +29,7 @@ from .thinker import Thinker
 SYNC_INTERVAL = 0.5
 # A longer gap between two turns means that the driver was frozen, which the budget does not pay for.
 LONGEST_TURN = 10.0
-# So much of the end of runs.csv is taken row by row on resuming. It holds the runs that racing's model learns from.
+# Of a longer runs.csv, only this much is taken row by row on resuming, for racing's model to learn from.
 REPLAYED_BYTES = 3_000_000
 
 
@@ -66,11 +66,11 @@ class Driver:
     def _restore(self) -> None:
         folder, rows = self.checkpoint.folder, read_trajectory(self.checkpoint.folder)
         latest: deque[Run] = deque(maxlen=self.search.memory)
-        older, rest = (folder / RUNS).stat().st_size - REPLAYED_BYTES, START
-        if older > REPLAYED_BYTES:
+        size, rest = (folder / RUNS).stat().st_size, START
+        if size > 2 * REPLAYED_BYTES:
             from .archive import take_in  # pandas is slow to import
 
-            rest = take_in(folder, older, self.ledger, self.team)
+            rest = take_in(folder, size - REPLAYED_BYTES * bool(self.search.memory), self.ledger, self.team)
         for run in read_runs(folder, since=rest):
             self.ledger.add(run)
             self.team.observe(run)

@@ -84,7 +84,7 @@ class Checkpoint:
             INSTANCES: INSTANCE_COLUMNS,
         }
         self._logs = {name: CsvLog(folder / name, headers[name], fence=fence) for name in FILES}
-        self._known = set(self._logs[CONFIGS].read(lambda cells: intern(cells[0])))
+        self._known = self._logs[CONFIGS].first_cells()
         self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
         self.digests = dict(self._logs[INSTANCES].read(lambda cells: (cells[0], cells[1])))
 

@@ -6,7 +6,9 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple, TypeVar
 
 from ..errors import InputError
@@ -123,6 +125,11 @@ class CsvLog:
 
     def read(self, parse: Callable[[list[str]], T]) -> Iterator[T]:
         return read_rows(self.path, self.header, parse)
+
+    def first_cells(self) -> set[str]:
+        """Of a column that needs no quotes. Wide rows are slow to split."""
+        with fresh(self.path).open("rb") as file:
+            return {intern(line[: line.find(b",")].decode(errors="replace")) for line in islice(file, 1, None)}
 
     def append(self, rows: Iterable[Sequence[object]]) -> None:
         if not (batch := list(rows)):

@@ -26,7 +26,7 @@ class Encoding:
         self.values = [parameter.levels for parameter in self.parameters]
         self.sizes = np.array([len(values) for values in self.values])
         self.offsets = np.concatenate([[0], np.cumsum(self.sizes + 1)])
-        self._level_of = [{value: level for level, value in enumerate(values)} for values in self.values]
+        self._level_of = [{value: level for level, value in enumerate([*values, None])} for values in self.values]
         kernels = [_kernel(parameter) for parameter in self.parameters]
         self.bases = [_basis(kernel) for kernel in kernels]
         self.pair_bases = [_leading(basis) for basis in self.bases]
@@ -45,10 +45,7 @@ class Encoding:
             ]
 
     def levels(self, values: dict[str, str]) -> Levels:
-        found = [
-            known.get(value) if (value := values.get(name)) is not None else len(known)
-            for name, known in zip(self.names, self._level_of, strict=True)
-        ]
+        found = list(map(dict.get, self._level_of, map(values.get, self.names)))
         if None in found:
             found = [
                 self.parameters[p].nearest_level(values[self.names[p]]) if at is None else at

@@ -1,7 +1,7 @@
 """The model at work: it takes in results, is refitted in the background, and says what to try and what to expect."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from itertools import accumulate
 from operator import mul
@@ -55,7 +55,7 @@ class Guide:
             self._levels[config.id] = self._encoding.levels(config.active)
         return self._levels[config.id]
 
-    def update(self, running: Iterable[Config]) -> bool:
+    def update(self, running: Callable[[], Iterable[Config]]) -> bool:
         """Returns whether there is a new forecast."""
         search, table = self._search, self._table
         if not self.forecast.rows:
@@ -69,12 +69,12 @@ class Guide:
         if len(self._rows) > search.memory * 1.25:
             self._rows = dict(list(self._rows.items())[-search.memory :])
         if self._fitting is None and self._fresh >= max(FEWEST_ROWS, REFIT_GROWTH * self.forecast.rows):
-            self._start_fit(running)
+            self._start_fit(running())
         if self._fitting is None or not self._fitting.done():
             return False
         (self.forecast, self.favourite), self._fitting = self._fitting.result(), None
-        for cache in (self._proposals, self._levels, self._predictions):
-            cache.clear()
+        self._proposals, self._predictions = [], {}
+        self._levels = {config.id: self.levels(config) for config in running()}
         self._widen()
         return True
 

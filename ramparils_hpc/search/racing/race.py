@@ -95,7 +95,7 @@ class Race:
 
     def _take_results(self, *, everyone: bool = False) -> bool:
         """Returns whether the model has been refitted."""
-        renewed = self._guide.update(challenger.config for challenger in self._running.values())
+        renewed = self._guide.update(lambda: (challenger.config for challenger in self._running.values()))
         self._review(everyone=everyone or renewed)
         return renewed
 
