@@ -20,7 +20,9 @@ def test(path: Path, overrides: Sequence[str], instances: Path | None, *, as_jso
     try:
         held_out = intake.preview(directory).test
     except InputError as error:
-        raise InputError("--instances", error.args[1]) if other and other[0] in str(error.args[0]) else error from None
+        if other and other[0] in str(error.args[0]):
+            raise InputError("--instances", error.args[1]) from None
+        raise
     if not held_out.names:
         raise InputError(path, "this run has no test_instance_file. Name held-out instances: --instances FILE")
     verdict = drive(directory, intake, studies.held_out_test).test

@@ -120,18 +120,16 @@ def _check_size(options: commands.Options, nodes: list[_Node], place: str, *, re
 
 def _check_time(problem: Problem, options: commands.Options, *section: str) -> commands.Options:
     """Returns the options as they will be submitted."""
-    slurm = problem.scenario.slurm or Slurm.model_validate({})
+    scenario, place = problem.scenario, problem.source.place("slurm", *section, "time")
+    slurm = scenario.slurm or Slurm.model_validate({})
     job, limit = slurm.driver if section else slurm, 60 * time_limit(options)
+    lift = "name a qos that lifts the limit"
     if job.time and job.time > limit and "qos" not in options:
-        remedy = "Lower it, since a job that ends is replaced, or name a qos that lifts the limit."
-        raise InputError(
-            problem.source.place("slurm", *section, "time"), f"the partition allows {clock(limit)}. {remedy}"
-        )
-    if not (section or job.time) and limit < problem.scenario.wall_limit + WORKER_START_TIME:
-        remedy = "Lower cutoff_time, or choose another partition."
-        raise InputError(
-            problem.source.place("slurm"), f"the partition allows {clock(limit)}, less than a run. {remedy}"
-        )
+        raise InputError(place, f"the partition allows {clock(limit)}. Lower it, since jobs are replaced, or {lift}.")
+    holds_runs = not (section and scenario.slurm)
+    if holds_runs and not job.time and limit < scenario.wall_limit + WORKER_START_TIME:
+        remedy = f"Lower cutoff_time, choose another partition, or set time and {lift}."
+        raise InputError(place, f"the partition allows {clock(limit)}, less than a run. {remedy}")
     return fitted(options, job)
 
 

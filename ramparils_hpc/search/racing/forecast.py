@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from .encoding import Encoding, Floats, Levels
+from .noise import NoiseModel
 from .sample import Scale
-from .scatter import Scatter
 
 # A term is one parameter or a pair of them. Each has a block of weights, and a prior variance for that block.
 Term = tuple[int, ...]
@@ -41,7 +41,7 @@ class Forecast:
     usual_intercept: float = 0.0
     rows: int = 0
     counts: dict[int, float] = field(default_factory=dict)  # of uncensored runs, by instance
-    scatter: Scatter = field(default_factory=Scatter)
+    noise: NoiseModel = field(default_factory=NoiseModel)
 
     @property
     def pairs(self) -> list[Term]:

@@ -157,12 +157,12 @@ class Guide:
 
     def precision(self, index: int) -> float:
         """What a run on the task is worth, in runs on a usual one."""
-        scatter = self.forecast.scatter
-        return scatter.of(self.instance[index]).precision / scatter.usual.precision
+        noise = self.forecast.noise
+        return noise.of(self.instance[index]).precision / noise.usual.precision
 
     def _novelty(self, index: int) -> float:
         """What one more run on the task would add to the model."""
-        return self.precision(index) / self.forecast.scatter.of(self.instance[index]).saturation ** 2
+        return self.precision(index) / self.forecast.noise.of(self.instance[index]).saturation ** 2
 
     def residual(self, config: Config, index: int, cost: float) -> float:
         forecast, instance = self.forecast, self.instance[index]

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from . import scatter
+from . import noise
 from .encoding import Encoding, Floats, Levels
 from .forecast import USUAL_DEPARTURE, Forecast, Term, features, usual_variance
 from .regression import Regression, regress
 from .sample import Observation, Sample, Scale
-from .scatter import Habit, Scatter
 
 MAX_SINGLE_WEIGHTS, MAX_PAIR_WEIGHTS, ROWS_PER_PAIR_WEIGHT = 700, 400, 5
 PAIR_CANDIDATES, LEAST_PAIR_EVIDENCE = 28, 0.8
@@ -23,7 +22,7 @@ STRONG_PAIR_VARIANCE, STRONG_PAIR_LOG_ODDS = 0.1, -2.0
 PRIOR_STRENGTH = 0.7
 WORST = 2.5  # on the log scale
 # A run counts less for each step away from the centre, and for each other run of its configuration.
-LOCALITY, REPEAT_DISCOUNT, LEAST_NOISE = 0.97, 0.02, 0.05
+LOCALITY, REPEAT_DISCOUNT = 0.97, 0.02
 
 _Z = np.linspace(-5, 5, 201)
 _HAZARD = np.exp(-(_Z**2) / 2) / np.array([math.erfc(z / math.sqrt(2)) for z in _Z]) * math.sqrt(2 / math.pi)
@@ -47,11 +46,11 @@ def _step(last: Forecast, sample: Sample, scale: Scale, centre: Levels, emphasis
     expected = effect + intercepts[group]
     # A crash or a timeout can be far out, and how far matters little.
     y = np.minimum(sample.y, last.predict(centre) + intercepts[group] + WORST) if last.rows else sample.y
-    noises, precisions, _ = np.array([last.scatter.of(instance) for instance in sample.instances])[group].T
-    y, information = _uncensor(y, sample.censored, expected, noises[sample.censored])
+    spreads, precisions, _ = np.array([last.noise.of(instance) for instance in sample.instances])[group].T
+    y, information = _uncensor(y, sample.censored, expected, spreads[sample.censored])
     relevance = _relevance(sample, centre, emphasis, intercepts)
     precision = relevance * information * precisions
-    weight = precision / (1 + last.scatter.quirk * sample.sums(precision))[group]
+    weight = precision / (1 + last.noise.interaction * sample.sums(precision))[group]
 
     terms = _singles(last, sample) + _pairs(last, sample, weight, y - expected)
     departure = encoding.departure[sample.levels + encoding.offsets[:-1]].sum(1, dtype=np.float32)
@@ -65,7 +64,6 @@ def _step(last: Forecast, sample: Sample, scale: Scale, centre: Levels, emphasis
 
     edges = np.cumsum(sizes).tolist()
     blocks = {term: slice(a, b) for term, a, b in zip(terms, edges, edges[1:], strict=False)}
-    noise = _noise(found, relevance, information)
     return Forecast(
         encoding,
         scale,
@@ -77,7 +75,7 @@ def _step(last: Forecast, sample: Sample, scale: Scale, centre: Levels, emphasis
         found.level,
         len(y),
         dict(zip(sample.instances, sample.sums(sample.exact).tolist(), strict=True)),
-        _scatter(found, sample, information, precision, noise),
+        noise.estimate(found, sample, relevance, information, precision),
     )
 
 
@@ -88,42 +86,13 @@ def _relevance(sample: Sample, centre: Levels, emphasis: float, intercepts: Floa
     return np.asarray(relevance * hardness * hardness.sum() / (hardness**2).sum())
 
 
-def _noise(found: Regression, relevance: Floats, information: Floats) -> float:
-    """Of all runs together."""
-    fitted = (found.determined.sum() + len(found.offsets)) * relevance.mean()
-    freedom, squares = max(0.0, relevance @ information - fitted), relevance @ (information * found.errors**2)
-    return max(math.sqrt((squares + 10 * scatter.USUAL_NOISE**2) / (freedom + 10)), LEAST_NOISE)
-
-
-def _scatter(found: Regression, sample: Sample, information: Floats, precision: Floats, noise: float) -> Scatter:
-    weight, group, exact = found.row_weights, sample.group, sample.exact
-    free = information * (1 - _leverage(weight, found.determined.sum())) * (1 - weight / sample.sums(weight)[group])
-    # A bound speaks against a flat instance only if it lies above the instance's other runs.
-    apart = sample.y - (sample.sums(sample.y * exact) / np.maximum(sample.sums(exact), 1))[group]
-    raw = sample.sums(np.where(exact, apart, np.maximum(apart, 0)) ** 2)
-    squares = sample.sums(information * found.errors**2)
-    noises = scatter.noises(squares, sample.sums(free), noise**2)
-    worth = scatter.responsiveness(squares, raw, sample.sums(exact), found.offsets) / noises[:-1] ** 2
-    quirk = scatter.quirk(found.within, found.errors * np.sqrt(weight), weight, sample.starts)
-    habits = map(Habit, noises.tolist(), worth.tolist(), (1 + quirk * sample.sums(precision)).tolist())
-    return Scatter(dict(zip(sample.instances, habits, strict=True)), Habit(noises[-1], noises[-1] ** -2), quirk)
-
-
-def _leverage(weight: Floats, fitted: float) -> Floats:
-    """Roughly how far the fit bends toward each row. In all, it does so by the number of weights that it determines."""
-    scale = fitted / weight.sum()
-    for _ in range(4):
-        scale *= fitted / ((scale * weight / (1 + scale * weight)).sum() + 1e-12)
-    return np.asarray(scale * weight / (1 + scale * weight))
-
-
-def _uncensor(y: Floats, rows: Levels, expected: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def _uncensor(y: Floats, rows: Levels, expected: Floats, spread: Floats) -> tuple[Floats, Floats]:
     """A Newton step of Tobit regression: a stand-in value for each bound, and the share of a run that it is worth."""
-    z = np.clip((y[rows] - expected[rows]) / noise, -5, 5)
+    z = np.clip((y[rows] - expected[rows]) / spread, -5, 5)
     hazard = np.interp(z, _Z, _HAZARD)
     y, information = y.copy(), np.ones(len(y))
     information[rows] = np.clip(hazard * (hazard - z), 1e-4, 1)
-    y[rows] = np.maximum(y[rows], expected[rows] + noise / (hazard - z))
+    y[rows] = np.maximum(y[rows], expected[rows] + spread / (hazard - z))
     return y, information
 
 

@@ -22,7 +22,7 @@ SLOWEST_SHARE = 0.13
 FIRST_CAP, LATER_CAP = 2.2, 6.0  # times the favourite's expected runtime
 MISFIT = 0.17  # the spread of what the model cannot know of a configuration, relative to the noise of one run
 SHORTLIST = 12
-SORTED_TASKS, SORT_GROWTH = 64, 1.3
+SORTED_TASKS, SORT_GROWTH = 64, 1.3  # so many are sorted, whenever the runs have grown by this factor
 ATTEMPTS, HOPEFULS = 30, 2
 
 
@@ -68,7 +68,7 @@ class Race:
                 return
 
     def _opening(self) -> Step[None]:
-        """Finds out which of the first tasks are quick, and puts those first. Every promotion waits for its slowest."""
+        """Finds out which of the first tasks are quick, since every promotion will wait for its slowest."""
         search, guide = self._search, self._guide
         self._ask(Challenger(search.state.incumbent), 0, math.inf)
         self._take_results(everyone=True)
