@@ -41,6 +41,7 @@ def test_a_run_ends_with_a_test_that_is_outside_the_budget_and_never_repeated(pr
     project.write("other.txt", "o1\n")
     assert "No clear gain" in project.call("test", project.out, "--instances", "other.txt").stdout
     assert project.status()["state"] == "finished"
+    assert "on 1 instance." in project.call().stderr  # the unchanged scenario does not take the test set back
     project.assert_no_repeats()
     script = subprocess.check_output([sys.executable, ROOT / "examples/analysis.py", project.out], text=True)
     assert "winner     0.01" in script

@@ -142,7 +142,8 @@ def _try_values(problem: Problem, findings: Findings, *, slurm: bool) -> None:
         if cause := results[request.key][1]:
             command = problem.command_line(request.key, request.config)
             findings.failures.append(f"{trials[request.config]}:\n  {command}\ncrashed: {cause}")
-    findings.lines.append(f"Tried {count(len(requests), 'other value')}.")
+    crashed = sum(bool(cause) for _, cause in results.values())
+    findings.lines.append(f"Tried {count(len(requests), 'other value')}. {crashed or 'None'} crashed.")
     findings.lines += [f"Forbidden or out of reach from the start: {', '.join(untried)}"] if untried else []
 
 

@@ -61,7 +61,12 @@ def summary(driver: Driver, now: Snapshot) -> str:
     rows += [("Runs", wording.runs(now)), ("Budget", wording.budget(now))]
     if now.asked_seconds:
         obtained = min(1.0, now.slot_seconds / now.asked_seconds)
-        rows.append(("Slots", f"{now.busy_share:.0%} busy; {obtained:.0%} of the capacity asked for was obtained"))
+        rows.append(
+            (
+                "Slots",
+                f"{now.busy_share:.0%} busy; {obtained:.0%} of the capacity asked for was obtained while the clock ran",
+            )
+        )
     rows += [("Note", remark) for remark in _remarks(driver, now)]
     return wording.aligned(rows)
 

@@ -134,7 +134,7 @@ class Session:
             if searching:
                 problem, verb = driver.problem, "Resuming" if driver.ledger.runs else "Tuning"
                 sizes = count(len(problem.space.parameters), "parameter"), count(len(problem.train.names), "instance")
-                say(f"{verb} {sizes[0]} on {sizes[1]}, in {directory.name}")
+                say(f"{verb} {sizes[0]} on {sizes[1]}, in {directory.name}, at {time.strftime('%F %T')}")
             self._publish(snapshot.RUNNING)
             driver.open()
             if searching:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
 from ..units import clock, count
-from .snapshot import Snapshot
+from .snapshot import PENDING, Snapshot
 
 
 def budget(now: Snapshot) -> str:
@@ -23,6 +23,8 @@ def slots(now: Snapshot) -> str:
 
 
 def workers(now: Snapshot) -> str:
+    if now.state == PENDING and now.runs:
+        return "any that are left wait for the driver"
     reasons = f" ({', '.join(now.pending_reasons)})" if now.pending_reasons else ""
     return f"{now.workers_running} running, {now.workers_pending} pending{reasons}"
 
@@ -37,10 +39,11 @@ def against_default(now: Snapshot) -> str:
     ours, theirs = now.matched_score, now.default_score
     if ours is None or theirs is None:
         return "no score on the same runs"
-    ratio = ""
-    if now.objective.endswith("runtime") and ours > 0 and theirs > 0 and ours != theirs:
-        ratio = f" ({theirs / ours:.2f}x faster)" if ours < theirs else f" ({ours / theirs:.2f}x slower)"
-    return f"{theirs:.6g} against the incumbent's {ours:.6g}{ratio} on the same {count(now.matched_runs, 'run')}"
+    shared = f"on {count(now.matched_runs, 'run')} that both have"
+    if ours == theirs:
+        return f"the same score as the incumbent {shared}"
+    ratio = f", a speed-up of {theirs / ours:.2f}x" if now.objective.endswith("runtime") and ours > 0 else ""
+    return f"{theirs:.6g} against the incumbent's {ours:.6g} {shared}{ratio}"
 
 
 def rows(now: Snapshot) -> list[tuple[str, str]]:

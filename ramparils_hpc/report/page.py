@@ -33,7 +33,8 @@ def write_report(directories: Sequence[RunDirectory]) -> Path:
     home = Path(directories[0].name)
     (home / "report").mkdir(exist_ok=True)
     summaries = [study.summary() for study in studies]
-    table = [list(summaries[0]), *(list(summary.values()) for summary in summaries)]
+    columns = list(max(summaries, key=len))
+    table = [columns, *([summary.get(column, "-") for column in columns] for summary in summaries)]
     write_text(home / "report/table.tex", latex(table))
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)

@@ -88,8 +88,7 @@ class Study:
             "Solved": "{} / {}".format(*verdict.solved) if verdict else "-",
             "Runs": f"{len(self.tuning_runs):,}",
             "Core-hours": f"{self.now.core_hours:.3g}",
-            "Gated rounds": f"{gated} of {rounds}" if rounds else "-",
-        }
+        } | ({"Gated rounds": f"{gated} of {rounds}"} if scenario.approach != "racing" else {})
 
     def changes(self) -> list[tuple[str, str, str]]:
         return self.problem.start.changes_to(self.winner, "inactive")

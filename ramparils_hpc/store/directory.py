@@ -31,6 +31,7 @@ STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run
 _OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
 # These keys only say where to find something, which is compared by its content.
 _POINTERS = {"paramfile", "instance_file", "instances", "instance_seed_file", "initial_config", "initial_config_file"}
+_TEST_KEYS = ("test_instance_file", "test_instance_seed_file")
 
 
 class RunDirectory:
@@ -118,7 +119,7 @@ class RunDirectory:
         space = parse_space(text, self.path / SPACE, scenario.grid_points)
         lists = json.loads(fresh(self.path / LISTS).read_bytes())
         train, test = (Instances.from_json(lists[name]) for name in ("train", "test"))
-        if any(source.place(f"test_instance{kind}_file").startswith("--") for kind in ("", "_seed")):
+        if any(source.place(name).startswith("--") for name in _TEST_KEYS):
             test = read_instances(scenario, source, "test_")
         return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source)
 
@@ -137,6 +138,8 @@ class RunDirectory:
             name: getattr(frozen.scenario, name) for name in now.keys() - overridden if now[name] == before.get(name)
         }
         problem = replace(given, scenario=given.scenario.model_copy(update=kept))
+        if any(getattr(problem.scenario, name) != getattr(given.scenario, name) for name in _TEST_KEYS):
+            problem = replace(problem, test=frozen.test)
         self.check_files(problem)
         return problem
 

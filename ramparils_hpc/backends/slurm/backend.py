@@ -82,7 +82,7 @@ class SlurmBackend:
             self._retry, self._refusals = FIRST_RETRY, 0
             self._query_gap, self._last_query = FIRST_QUERY, self.now()
             job = self._jobs[files.name_of(stems[0])].partition("_")[0]
-            self._say(f"Submitted job {job}: {len(stems)} x {self.slots} slots.")
+            self._say(f"Submitted job {job}: {len(stems)} x {self.slots} slots, at {time.strftime('%F %T')}.")
             return [files.FileLink(stem, sync=True) for stem in stems]
         # If the controller accepted the job after all, the next survey finds it by name and cancels it.
         shutil.rmtree(batch, ignore_errors=True)
