@@ -322,3 +322,10 @@ def test_the_clock_stands_still_in_the_queue():
     tuned = Tuned(GRID, rough(), tuner_timeout=50, cluster={"queue_wait": 3600, "polled": True})
     assert tuned.driver.pool.backend.now() > 3640
     assert math.isclose(tuned.driver.ledger.elapsed, 50, rel_tol=0.15)
+
+
+@pytest.mark.parametrize("approach", ["focused", "paramils", "basic", "random", "racing"])
+def test_a_space_of_one_configuration_ends_early(approach):
+    tuned = Tuned("p {0, 1} [0]\n{p=1}", rough(), 5, approach=approach)
+    assert tuned.search.state.exhausted
+    assert tuned.search.reigns[-1].n_runs == 5

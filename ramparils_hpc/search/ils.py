@@ -26,7 +26,7 @@ class Ils:
         self.lookahead = Lookahead(self.judge)
         search.spare = self.lookahead.needs
         self._sweep = Sweep(search)
-        self._idle = 0
+        self._idle = self._level = 0
 
     def run(self) -> Step[None]:
         """Returns only when the space is used up."""
@@ -133,7 +133,8 @@ class Ils:
         """Whether every configuration has lost to the incumbent on all runs."""
         search, judge = self.search, self.judge
         idle, judge.waited = not judge.waited, False
-        self._idle = self._idle + 1 if idle and judge.level(search.state.incumbent) == search.phase.n else 0
+        level = judge.level(search.state.incumbent)
+        self._idle, self._level = self._idle + 1 if idle and level == self._level else 0, level
         if idle:
             yield Want()
         return self._idle >= IDLE_ROUNDS and (yield from self._sweep.advance())
