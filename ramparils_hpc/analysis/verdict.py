@@ -1,7 +1,7 @@
 """The held-out test: how the winner does against the start, and how sure that is."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,7 +104,7 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
         answers.add(run.instance, run.status, run.config_id)
     before, after = (np.array([cost for _, cost in side]) for side in sides)
     valid = ~np.isnan(before + after)
-    aggregate = np.median if objective.median else np.mean
+    aggregate = _aggregate(objective)
     scores = [float(aggregate(costs[valid])) if valid.any() else math.nan for costs in (before, after)]
     names = [task.instance for task, kept in zip(tasks, valid, strict=True) if kept]
     paired = [_by_instance(names, costs[valid], objective) for costs in (before, after)]
@@ -130,12 +130,16 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
     )
 
 
+def _aggregate(objective: Objective) -> Callable[..., Any]:
+    return np.median if objective.median else np.mean
+
+
 def _by_instance(names: Sequence[str], costs: Floats, objective: Objective) -> Floats:
     """Runs on one instance are not independent, so they are resampled as one."""
     groups: dict[str, list[float]] = {}
     for name, cost in zip(names, costs.tolist(), strict=True):
         groups.setdefault(name, []).append(cost)
-    aggregate = np.median if objective.median else np.mean
+    aggregate = _aggregate(objective)
     return np.array([own[0] if len(own) == 1 else aggregate(own) for own in groups.values()])
 
 
@@ -147,7 +151,7 @@ def interval(before: Floats, after: Floats, objective: Objective) -> tuple[float
 
     def estimate(a: Floats, b: Floats) -> tuple[Floats, Floats]:
         """The gain, as a logarithm for runtimes, and its standard error."""
-        x, y = ((np.median if objective.median else np.mean)(side, axis=-1, keepdims=True) for side in (a, b))
+        x, y = (_aggregate(objective)(side, axis=-1, keepdims=True) for side in (a, b))
         if not objective.quality:
             x, y = x + 1e-9, y + 1e-9
         gain, terms = (x - y, a - b) if objective.quality else (np.log(x / y), a / x - b / y)

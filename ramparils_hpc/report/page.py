@@ -33,7 +33,7 @@ def write_report(directories: Sequence[RunDirectory]) -> Path:
     home = Path(directories[0].name)
     (home / "report").mkdir(exist_ok=True)
     summaries = [study.summary() for study in studies]
-    columns = list(max(summaries, key=len))
+    columns = list(dict.fromkeys(column for summary in summaries for column in summary))
     table = [columns, *([summary.get(column, "-") for column in columns] for summary in summaries)]
     write_text(home / "report/table.tex", latex(table))
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")

@@ -102,7 +102,7 @@ def _variances(encoding: Encoding, blocks: dict[Term, slice], found: Regression)
     return {
         term: float(
             (weights[block] @ weights[block] + PRIOR_STRENGTH * usual_variance(encoding, len(term)))
-            / (max(0.0, determined[block].sum()) + PRIOR_STRENGTH)
+            / (max(0.0, float(determined[block].sum())) + PRIOR_STRENGTH)
         )
         for term, block in blocks.items()
     }

@@ -45,7 +45,7 @@ def estimate(
 ) -> NoiseModel:
     """`information` is the share of a run that each row is worth, and `precision` its weight before saturation."""
     weight = found.row_weights
-    unfitted = (1 - _leverage(weight, found.determined.sum())) * (1 - weight / sample.sums(weight)[sample.group])
+    unfitted = (1 - _leverage(weight, float(found.determined.sum()))) * (1 - weight / sample.sums(weight)[sample.group])
     squares = sample.sums(information * found.errors**2)
     spreads = _spreads(squares, sample.sums(information * unfitted), _pooled_variance(found, relevance, information))
     worth = _responsiveness(sample, squares, found.offsets) / spreads[:-1] ** 2
@@ -59,7 +59,7 @@ def estimate(
 def _pooled_variance(found: Regression, relevance: Floats, information: Floats) -> float:
     fitted = (found.determined.sum() + len(found.offsets)) * relevance.mean()
     freedom, squares = max(0.0, relevance @ information - fitted), relevance @ (information * found.errors**2)
-    return float(max((squares + 10 * USUAL_SPREAD**2) / (freedom + 10), LEAST_SPREAD**2))
+    return max(float((squares + 10 * USUAL_SPREAD**2) / (freedom + 10)), LEAST_SPREAD**2)
 
 
 def _leverage(weight: Floats, fitted: float) -> Floats:
