@@ -131,7 +131,9 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
 
 
 def _aggregate(objective: Objective) -> Callable[..., Any]:
-    return np.median if objective.median else np.mean
+    if objective.median:
+        return np.median
+    return np.mean
 
 
 def _by_instance(names: Sequence[str], costs: Floats, objective: Objective) -> Floats:
