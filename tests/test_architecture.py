@@ -29,6 +29,15 @@ def test_imports_run_one_way(path):
         assert not set(imports(path)) & {"time", "os", "pathlib", "subprocess", "logging", "threading"}
 
 
+def test_nothing_needs_a_python_built_for_a_new_glibc():
+    """Those of conda, which are usual on clusters, are built for glibc 2.17."""
+    lacking = {"setsid", "copy_file_range", "memfd_create", "pidfd_open", "pidfd_send_signal"}
+    for path in ROOT.glob("ramparils_hpc/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            name = node.arg if isinstance(node, ast.keyword) else getattr(node, "attr", None)
+            assert name not in lacking, f"{path}, line {node.lineno}"
+
+
 @pytest.mark.parametrize("module", ["cli", "worker.launch"])
 def test_quick_starters_import_nothing_heavy(module):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, ramparils_hpc.{module}; print(*sys.modules)"])

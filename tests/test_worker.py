@@ -47,6 +47,19 @@ def test_what_a_finished_run_leaves_behind_is_killed_at_once(project):
     assert not os.listdir((project.folder / "where").read_text().strip())
 
 
+def test_a_run_keeps_its_helpers_and_signals_only_its_own_group(project):
+    helper = "(env -i sh -c 'until [ -e go ]; do sleep 0.05; done; touch helped' &); touch ready"
+    waiting = "until [ -e {} ]; do sleep 0.05; done".format
+    body = f"""case $1 in
+        long) {helper}; {waiting("helped")};;
+        signals) {waiting("ready")}; trap '' TERM; kill 0;;
+        last) touch go;;
+    esac; say OK, 0.01, 0"""
+    project.shell_wrapper(body, instances=["long", "signals", "last"], approach="basic", cores=2, cutoff_time=30)
+    project.call()
+    assert project.runs.outcome.tolist() == ["solved"] * 3
+
+
 @pytest.mark.parametrize("victims", ["driver", "guardian", "worker", "guardian and worker"])
 def test_no_child_survives_a_kill(project, victims):
     body = f"if mkdir once; then {ESCAPES}; touch ready; sleep 500; fi; say OK, 0.01, 0"

@@ -212,7 +212,7 @@ def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, e
                 (os.POSIX_SPAWN_DUP2, out, 1),
                 (os.POSIX_SPAWN_DUP2, err, 2),
             ],
-            setsid=True,
+            setpgroup=0,  # not setsid, which the Pythons of conda, built for an old glibc, lack
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
 

@@ -104,8 +104,8 @@ class Slots:
         for pid in tree.own_children():
             if pid in self.running:
                 continue
-            mark = tree.run_mark(pid)
-            owner = self.running.get(os.getsid(pid)) or next((p for p in self.running.values() if p.mark == mark), None)
+            group, mark = os.getpgid(pid), tree.run_mark(pid)
+            owner = self.running.get(group) or next((p for p in self.running.values() if p.mark == mark), None)
             if owner and not owner.stopped:
                 owner.orphans.append(pid)
             else:
