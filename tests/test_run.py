@@ -156,7 +156,7 @@ def test_a_terminal_gets_a_live_display_and_ctrl_c_restores_it(project):
     driver = project.start(stderr=theirs, env={"TERM": "xterm"})
     os.close(theirs)
     screen = bytearray()
-    wait_for(lambda: screen.extend(os.read(ours, 2**16)) or b"faster" in screen)
+    wait_for(lambda: screen.extend(os.read(ours, 2**16)) or b"speed-up" in screen)
     driver.send_signal(signal.SIGINT)
     wait_for(lambda: screen.extend(os.read(ours, 2**16)) or b"resume" in screen)
     assert driver.wait(30) == 130
