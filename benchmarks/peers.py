@@ -16,6 +16,7 @@ import os
 import random
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -26,6 +27,7 @@ from landscape import CUTOFF, SHAPES, TRAIN, TWISTED, generate
 
 Config = dict[str, str]
 Trajectory = list[tuple[float, Config]]  # (solver seconds, incumbent), ending with the final answer
+SMAC_THINKING = 300  # CPU seconds
 
 
 @dataclass
@@ -132,10 +134,19 @@ def smac(problem: Problem, seed: int) -> Trajectory:
     """SMAC3's AlgorithmConfigurationFacade with adaptive capping.
 
     It gets no instance features. SMAC advises the index as one, but then thinks several times as long.
+    Its thinking grows with the square of its runs, so it also stops once that has taken SMAC_THINKING.
     """
     import ConfigSpace as cs
+    from joblib import parallel_config
     from smac import AlgorithmConfigurationFacade, Scenario
+    from smac.main.config_selector import ConfigSelector
     from smac.runhistory import TrialValue
+
+    class Selector(ConfigSelector):
+        def _get_x_best(self, rows):
+            """The same answer as SMAC's own, which asks the forest about one row at a time."""
+            costs = self._model.predict_marginalized(rows)[0][:, 0]
+            return rows[costs.argmin()], costs.min()
 
     space = cs.ConfigurationSpace(seed=seed)
     for name, values in problem.domains.items():
@@ -147,12 +158,13 @@ def smac(problem: Problem, seed: int) -> Trajectory:
     def decode(config) -> Config:
         return problem.active(lambda name: str(config[name]))
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, parallel_config("sequential"):  # threads only slow its small forest
         # No runtime_cutoff: SMAC takes that as a limit on the sum of the incumbent's runs.
         keys = {"instances": [str(index) for index in range(len(problem.instances))], "adaptive_capping": True}
         scenario = Scenario(space, output_directory=Path(folder), deterministic=True, n_trials=10**9, seed=seed, **keys)
-        tuner = AlgorithmConfigurationFacade(scenario, logging_level=False)
-        while problem.spent < problem.budget:
+        tuner = AlgorithmConfigurationFacade(scenario, config_selector=Selector(scenario), logging_level=False)
+        deadline = time.process_time() + SMAC_THINKING
+        while problem.spent < problem.budget and time.process_time() < deadline:
             trial = tuner.ask()
             cap = max((trial.additional_info or {}).get("cutoff", problem.cutoff), 0.001)
             seconds = problem.charge(decode(trial.config), int(trial.instance), cap)
@@ -161,7 +173,7 @@ def smac(problem: Problem, seed: int) -> Trajectory:
             best = tuner.intensifier.get_incumbent()
             if best is not None and decode(best) != trajectory[-1][1]:
                 trajectory.append((problem.spent, decode(best)))
-    return trajectory
+    return [*trajectory, (problem.spent, trajectory[-1][1])]
 
 
 PEERS = {peer.__name__: peer for peer in (irace, optuna, smac)}
