@@ -18,6 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
+from processes import marked
 from sandbox import QUICK, SCRIPT, slurm_sandbox
 
 from ramparils_hpc import load
@@ -83,12 +84,7 @@ class Chaos:
             self.driver = subprocess.Popen(command, shell=True, env=self.env, stdout=log, stderr=log)
 
     def processes(self, word: str = "") -> list[psutil.Process]:
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("CHAOS") == str(self.folder) and word in " ".join(process.cmdline()):
-                    found.append(process)
-        return found
+        return marked("CHAOS", str(self.folder), word)
 
     def worker(self) -> list[psutil.Process]:
         """A started worker's guardian, then all below it."""

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from processes import marked
 
 from ramparils_hpc import load
 
@@ -107,13 +108,7 @@ class Project:
         wait_for(lambda: self.recorded().count(b"\n") >= target, seconds)
 
     def processes(self, word=""):
-        """All that the project's commands have started, however detached."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("TEST_PROJECT") == str(self.folder) and word in " ".join(process.cmdline()):
-                    found.append(process)
-        return found
+        return marked("TEST_PROJECT", str(self.folder), word)
 
     def assert_no_repeats(self):
         finished = self.runs.query("outcome != 'capped'")
