@@ -98,6 +98,22 @@ def test_the_incumbent_changes_only_on_matched_uncapped_runs():
         assert new.score < table.score(old.config.id, new.n_runs)
 
 
+@pytest.mark.parametrize("keys", [{}, {"deterministic": False}, {"repeats": 2}, {"iterative_deepening": True}], ids=str)
+def test_with_added_time_the_winner_falls_only_on_all_its_runs(tmp_path, keys):
+    land, keys = generate("prover", 0), keys | {"folder": tmp_path, "confirm": 0.4, "cutoff_time": 5}
+
+    def solver(active, i):
+        return land.runtimes(active, [i])[0]
+
+    before = race(land.params(), solver, tuner_timeout=10, **keys)
+    won_on = before.search.reigns[-1].n_runs
+    assert won_on > before.search.state.fidelity
+    after = race(land.params(), solver, tuner_timeout=50, **keys)
+    later = after.search.reigns[len(before.search.reigns) :]
+    assert min(reign.n_runs for reign in later) >= won_on
+    assert later[-1].config != before.search.state.incumbent
+
+
 def test_the_model_is_rebuilt_on_resume(tmp_path):
     def kill(driver):
         if driver.ledger.elapsed > 60:

@@ -20,8 +20,9 @@ def is_finished(search: Search) -> bool:
 def tuning(team: Team) -> Step[None]:
     search = team.lead
     if search.state.budget != search.budget.label:
-        restart = {"home": search.state.incumbent, "current": search.state.incumbent}
-        search.commit(stage=SEARCH, budget=search.budget.label, **(restart if search.state.stage == DONE else {}))
+        search.commit(
+            stage=SEARCH, budget=search.budget.label, **(_sequel(search) if search.state.stage == DONE else {})
+        )
     if search.state.stage == SEARCH:
         yield from team.together([_phases(member, lambda: _closing(search)) for member in team.searches])
     if _only_crashes(search):
@@ -41,6 +42,14 @@ def tuning(team: Team) -> Step[None]:
     search.crown(best, search.table.finished(best.id))
     search.commit(stage=DONE)
     search.note("summary", state=search.state, incumbents=len({reign.config for reign in search.reigns}) - 1)
+
+
+def _sequel(search: Search) -> dict[str, object]:
+    """The search goes on from the winner. In a race, beating it takes all the runs that it won on."""
+    best, fidelity = search.state.incumbent, search.state.fidelity
+    if search.scenario.approach == "racing":
+        fidelity = max(fidelity, min(search.table.finished(best.id), search.phase.n))
+    return {"home": best, "current": best, "fidelity": fidelity}
 
 
 def _phases(search: Search, closing: Callable[[], bool]) -> Step[None]:
