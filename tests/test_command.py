@@ -94,6 +94,13 @@ def test_check_names_a_value_that_crashes_even_behind_a_condition(project):
     assert not project.out.exists()
 
 
+def test_check_says_when_a_crashed_trials_instance_is_no_file(project):
+    project.shell_wrapper("exit 1")
+    assert "There is no file 'i0'" in project.call("check", "scenario.yaml", expect=1).stderr
+    project.write("i0", "")
+    assert "There is no file" not in project.call("check", "scenario.yaml", expect=1).stderr
+
+
 def test_check_on_a_compute_node(project, slurm):
     need("sbatch", package="slurm-wlm")
     project.scenario(slurm={"workers": 8, "slots": 8})

@@ -67,6 +67,17 @@ def test_specialize_returns_active_parameters_and_leaves_no_files(project, monke
         ramparils_hpc.specialize({"a": "9"}, scenario)
 
 
+def test_a_starting_value_may_differ_in_case_unless_that_is_ambiguous(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.shell_wrapper("say OK, 1, 0", "restart {false, true} [false]\nmode {ab, AB} [ab]", max_runs=1)
+    assert ramparils_hpc.specialize({"restart": True, "mode": "AB"}, "scenario.yaml") == {
+        "restart": "true",
+        "mode": "AB",
+    }
+    with pytest.raises(RuntimeError, match="'Ab' is not a value of mode"):
+        ramparils_hpc.specialize({"mode": "Ab"}, "scenario.yaml")
+
+
 def test_tune_works_in_a_thread(project):
     results = []
     keys = yaml.safe_load((project.folder / "scenario.yaml").read_text())

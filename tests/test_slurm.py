@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -138,6 +139,7 @@ def test_lost_workers_are_replaced_and_the_solver_is_not_blamed(endless, how):
         preempt() if how == "preemption" else shell("scancel " + " ".join(jobs()))
     wait_for_workers(project, 4)
     stop_and_check(project)
+    assert re.search(r"\(job \d+_\d\) is gone", project.log)
 
 
 def test_workers_that_cannot_start_stop_the_run_and_show_their_log(endless):
@@ -289,6 +291,17 @@ def test_submit_runs_to_the_end(project):
     wait_for(lambda: not jobs())
     assert "only print its result" in project.call("submit", project.out).stderr
     wait_for(lambda: not jobs())
+
+
+def test_time_added_shows_while_the_driver_is_queued(project):
+    project.scenario(tuner_timeout=1)
+    project.write("params.txt", WIDE)
+    project.call()
+    project.call("submit", project.out, "--add-time", "1h", "--set", "slurm.driver.sbatch.begin=now+1hour")
+    text = project.call("status", project.out).stdout
+    project.call("stop", project.out)
+    assert " 0% spent" in text
+    assert "0 running" in text
 
 
 def test_a_pending_driver_shows_its_reason_and_can_be_stopped(endless):

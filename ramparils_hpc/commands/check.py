@@ -1,6 +1,7 @@
 """`check`: what was read, what a first run does, and what the budget will buy."""
 
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -89,10 +90,17 @@ def _try_start(problem: Problem, findings: Findings, *, slurm: bool) -> Run:
     findings.lines += [f"Trial on {run.host}, in {problem.execdir}:", f"  {command}"]
     quality = "" if math.isnan(run.quality) else f", quality {run.quality:g}"
     if cause:
-        findings.failures.append(f"The trial on {run.host} crashed: {cause}")
+        findings.failures.append(f"The trial on {run.host} crashed: {cause}{_missing_file(problem, run.instance)}")
     else:
         findings.lines.append(f"  status {run.status} ({run.outcome}), runtime {run.runtime:g}{quality}")
     return run
+
+
+def _missing_file(problem: Problem, instance: str) -> str:
+    """Only a hint, since an instance need not be a file."""
+    if os.path.exists(problem.execdir / instance):
+        return ""
+    return f"\nThere is no file '{instance}'. If instances are files, list them by their paths from {problem.execdir}."
 
 
 def _estimates(problem: Problem, trial: Run) -> Iterator[str]:

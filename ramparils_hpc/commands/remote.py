@@ -46,7 +46,8 @@ def _explain_absence(directory: RunDirectory, now: Snapshot, job: driver_job.Que
     output, awaited = directory.path / driver_job.OUTPUT, now.state == PENDING
     now.slots_busy = 0
     if job and job.is_live:
-        doing = f"is queued (reason: {job.reason})" if job.state == "PENDING" else "is starting or being requeued"
+        reason = "" if job.reason == "None" else f" (reason: {job.reason})"
+        doing = f"is queued{reason}" if job.state == "PENDING" else "is starting or being requeued"
         now.state, now.message = PENDING, f"The driver's job {job.id} {doing}."
     elif awaited and output.exists() and (job.state == "FAILED" if job else output.stat().st_mtime > now.updated + 60):
         now.state, now.message = FAILED, f"The driver's job ended before the driver started. {log_tail(output)}"

@@ -15,6 +15,7 @@ from ..driver.snapshot import Snapshot
 from ..errors import TuningError
 from ..scenario.instances import held_out_tasks
 from ..scenario.problem import Problem
+from ..search.budget import Amount, Budget
 from ..store.directory import STATUS, WORKERS, RunDirectory
 
 
@@ -26,7 +27,10 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
         check_cluster(problem, directory.path, worker_options(scenario, scenario.slurm))
     check_cluster(problem, directory.path, driver_job.options(scenario, Path("/"), "ramparils"), "driver")
     if directory.exists and (job := driver_job.find(directory)) and job.is_live and job.state != "COMPLETING":
-        raise TuningError(f"{directory.name} already has a driver: job {job.id} is {job.state.lower()}.")
+        raise TuningError(
+            f"{directory.name} already has a driver: job {job.id} is {job.state.lower()}. Nothing was changed. "
+            "Let it finish, or end it with `ramparils-hpc stop`, and then submit again."
+        )
     with explaining_storage(directory):
         with claim(directory, progress, []):
             before = directory.scenario() if directory.exists else None
@@ -34,6 +38,9 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
             now = Snapshot.read(directory.path / STATUS)
             idle = now.state == snapshot.FINISHED and directory.scenario() == before
             now.state, now.message, now.tuner_timeout = snapshot.PENDING, "", scenario.tuner_timeout
+            budget = Budget(scenario)
+            budget.used = Amount(now.elapsed, now.solver_seconds, now.runs)
+            now.budget_spent = min(1.0, budget.spent)
             now.write(directory.path / STATUS)
         job_id = driver_job.submit(directory, scenario, driver_job.allowed_options(scenario, directory))
     for note in problem.notes:

@@ -41,7 +41,9 @@ class Driver:
         self.problem, self.checkpoint, self.journal = problem, checkpoint, journal
         scenario = problem.scenario
         idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
-        self.pool = Pool(backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, journal.log)
+        self.pool = Pool(
+            backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, journal.log, journal.say
+        )
         self.ledger = Ledger()
         self.ledger.elapsed, states = last_states(checkpoint.folder, problem.space)
         tasks, start = training_tasks(scenario, problem.train), problem.start

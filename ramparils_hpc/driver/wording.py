@@ -23,7 +23,7 @@ def slots(now: Snapshot) -> str:
 
 
 def workers(now: Snapshot) -> str:
-    if now.state == PENDING and now.runs:
+    if now.state == PENDING and now.workers_running:
         return "any that are left wait for the driver"
     reasons = f" ({', '.join(now.pending_reasons)})" if now.pending_reasons else ""
     return f"{now.workers_running} running, {now.workers_pending} pending{reasons}"

@@ -32,11 +32,13 @@ class Pool:
         info: Mapping[str, str],
         idle_exit: float = math.inf,
         say: Callable[[str], None] = lambda _: None,
+        alert: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._info = info
         self.backend = backend
         self._token = secrets.token_hex(8)
-        self.roster = Roster(backend, ["driver", self._token, target, backend.orphan_exit], idle_exit, say, self._lose)
+        greeting = ["driver", self._token, target, backend.orphan_exit]
+        self.roster = Roster(backend, greeting, idle_exit, say, alert, self._lose)
         self.flights: dict[RunKey, Flight] = {}
         self.results: list[tuple[Run, str]] = []
         self.bounds: list[tuple[RunKey, float]] = []

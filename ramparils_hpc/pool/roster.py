@@ -20,10 +20,11 @@ class Roster:
         greeting: Message,
         idle_exit: float,
         say: Callable[[str], None],
+        alert: Callable[[str], None],
         lose: Callable[[Member, bool], None],
     ) -> None:
         self._backend, self._greeting, self._idle_exit = backend, greeting, idle_exit
-        self._say, self._lose = say, lose
+        self._say, self._alert, self._lose = say, alert, lose
         self.members: dict[str, Member] = {}
         self.retired: list[str] = []
         self.cpu_models: set[str] = set()
@@ -92,7 +93,8 @@ class Roster:
         self.retired.append(member.link.name)
         if member.dismissed:
             return
-        self._say(f"Worker {member.link.name} is gone: {reason}.")
+        job = f" (job {member.node.job_id})" if member.node and member.node.job_id else ""
+        self._alert(f"Worker {member.link.name}{job} is gone: {reason}.")
         if fault is not None and not (member.inherited or member.productive or (died and member.node)):
             self._faults.append(fault)
 
@@ -126,7 +128,7 @@ class Roster:
         report = f"{len(self._faults)} workers in a row failed to start.\n{self._faults[-1]}"
         if not self.up:
             raise TuningError(report)
-        self._say(f"{report}\nGoing on with the others for now.")
+        self._alert(f"{report}\nGoing on with the others for now.")
         self._faults.clear()
         self._paused_until = now + PAUSE_AFTER_FAILED_STARTS
 

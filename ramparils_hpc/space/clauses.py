@@ -101,6 +101,9 @@ def declared(name: str, parameters: Mapping[str, Parameter], place: str) -> Para
 def member(text: str, parameter: Parameter, place: str) -> str:
     value = parameter.spelling(text.strip())
     if value is None:
+        alike = [own for own in parameter.values if own.casefold() == text.strip().casefold()]
+        if len(alike) == 1:  # such as Python's True, for true
+            return alike[0]
         problem = f"'{text.strip()}' is not a value of {parameter.name}."
         raise InputError(place, f"{problem} Use {parameter.describe()[:300]}.")
     return value

@@ -62,7 +62,7 @@ class Worker:
             for process, run, cause in self._slots.reap():
                 self._conclude(process, run, cause, now)
             if self._signalled:
-                self._outbox.append(["bye", "it was told to end"])
+                self._outbox.append(["bye", "a signal ended it, as on preemption or scancel"])
                 self._flush(now)
                 return
             if now >= self._next_read:
