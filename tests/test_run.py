@@ -1,5 +1,6 @@
 """The command and the Python interface, on real local workers."""
 
+import gc
 import os
 import pty
 import signal
@@ -58,10 +59,11 @@ def test_the_output_is_accepted_back_as_the_start(project):
 def test_specialize_returns_active_parameters_and_leaves_no_files(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.write("params.txt", "a {0, 3} [0]\nb {x, y} [x]\nc {on, off} [on] | b in {x}\n")
-    before = set(os.listdir())
+    before, thresholds = set(os.listdir()), gc.get_threshold()
     scenario = yaml.safe_load((project.folder / "scenario.yaml").read_text())
     assert ramparils_hpc.specialize({"a": "0", "b": "x", "c": "off"}, scenario) == {"a": "3", "b": "y"}
     assert set(os.listdir()) - before == {"calls.log"}
+    assert gc.get_threshold() == thresholds
     assert (project.folder / "calls.log").read_text().count("-c off")
     with pytest.raises(RuntimeError, match="strategy: '9' is not a value of a"):
         ramparils_hpc.specialize({"a": "9"}, scenario)

@@ -1,8 +1,10 @@
 """The driver. It runs the same on real workers and in virtual time."""
 
+import gc
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from ..backends.base import Backend
@@ -31,6 +33,21 @@ SYNC_INTERVAL = 0.5
 LONGEST_TURN = 10.0
 # Of a longer runs.csv, only this much is taken row by row on resuming, for racing's model to learn from.
 REPLAYED_BYTES = 3_000_000
+RARELY = 50_000  # new objects between garbage collections
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """The table is many small objects and no cycles. At its usual pace, the collector takes an eighth of the time."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < RARELY:  # the caller's choice, or another driver's in this process
+        yield
+        return
+    gc.set_threshold(RARELY, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 class Driver:
@@ -93,6 +110,7 @@ class Driver:
         self._record()
         self._turn = self.pool.backend.now()
 
+    @_collecting_rarely()
     def run(self, step: Step[None], watch: Callable[[], None] = lambda: None) -> None:
         """`watch` is called once a turn, and may raise to stop."""
         pool = self.pool

@@ -17,8 +17,8 @@ USUAL_DEPARTURE = 0.05
 
 def features(encoding: Encoding, term: Term, levels: Levels) -> Floats:
     if len(term) == 1:
-        return np.asarray(encoding.bases[term[0]][levels[:, term[0]]])
-    first, second = (encoding.pair_bases[p][levels[:, p]] for p in term)
+        return np.asarray(encoding.bases[term[0]].take(levels[:, term[0]], 0))
+    first, second = (encoding.pair_bases[p].take(levels[:, p], 0) for p in term)
     return np.asarray((first[:, :, None] * second[:, None, :]).reshape(len(levels), -1))
 
 

@@ -126,7 +126,7 @@ def _pairs(last: Forecast, sample: Sample, weight: Floats, residual: Floats) -> 
     chosen = sorted(_by_importance(last, sample)[:PAIR_CANDIDATES])
     if len(chosen) < 2 or room < 10:
         return []
-    columns = [last.encoding.pair_bases[p][sample.levels[:, p]] for p in chosen]
+    columns = [last.encoding.pair_bases[p].take(sample.levels[:, p], 0) for p in chosen]
     edges = np.cumsum([0, *(block.shape[1] for block in columns)])
     z, weight = np.hstack(columns), weight.astype(np.float32)
     z -= weight @ z / weight.sum()

@@ -100,7 +100,7 @@ def _interaction(found: Regression, sample: Sample) -> float:
     """From how far the errors on one instance pull the weights the same way."""
     weight, within = found.row_weights, found.within
     errors, total, lengths = found.errors * np.sqrt(weight), sample.sums(weight), np.einsum("ij,ij->i", within, within)
-    pulls = sample.sums(within * errors[:, None].astype(np.float32))
+    pulls = sample.weighted_sums(within, errors)
     agreement = (pulls**2).sum(1) - sample.sums(lengths * errors**2)
     pairs = total**2 - sample.sums(weight**2)
     per_unit = (pairs / total).sum() * lengths.sum() / total.sum()

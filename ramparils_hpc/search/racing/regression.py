@@ -24,9 +24,11 @@ class Regression(NamedTuple):
 def regress(x: Floats, y: Floats, weight: Floats, sample: Sample, prior: Floats) -> Regression:
     """`prior` has the variance of each weight."""
     total, group = sample.sums(weight), sample.group
-    mean_x = sample.sums(x * weight[:, None].astype(np.float32)) / total[:, None]
+    mean_x = sample.weighted_sums(x, weight) / total[:, None]
     mean_y = sample.sums(y * weight) / total
-    within = (x - mean_x.astype(np.float32)[group]) * np.sqrt(weight)[:, None].astype(np.float32)
+    within = mean_x.astype(np.float32).take(group, 0)
+    np.subtract(x, within, out=within)
+    within *= np.sqrt(weight)[:, None].astype(np.float32)
     # With the intercepts integrated out, an instance's mean is one more row, and a noisy one.
     trust = 1 / (1 / total + INSTANCE_SPREAD**2)
     between_x, between_y = (means - trust @ means / trust.sum() for means in (mean_x, mean_y))
