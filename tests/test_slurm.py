@@ -245,6 +245,21 @@ def test_dropping_queued_workers_keeps_the_others_in_the_queue(endless):
     project.call("stop", project.out)
 
 
+def test_stop_holds_when_it_meets_a_requeue(endless):
+    project = endless()
+    project.call("submit", "scenario.yaml")
+    wait_for_workers(project)
+    driver = min(project.processes("ramparils_hpc resume"), key=lambda process: process.create_time())
+    driver.suspend()
+    driver.send_signal(signal.SIGUSR1)
+    stop = project.start("stop", project.out)
+    wait_for(lambda: (project.out / "control").read_text() == "s")
+    driver.resume()
+    project.finish(stop)
+    wait_for(lambda: not jobs() and not project.processes())
+    assert project.status()["state"] == "interrupted"
+
+
 def test_a_driver_in_an_array_requeues_itself_alone(endless):
     project = endless()
     env = project.env({"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})

@@ -94,12 +94,14 @@ def stop(directory: RunDirectory) -> str:
             control.write("s")
         asked = True
         time.sleep(0.3)
+    # It may have been requeued or killed before it saw the request.
+    obeyed = asked and Snapshot.read(status).state not in (PENDING, RUNNING)
     job = driver_job.find(directory)
     job = job if job and job.is_live else None
-    if job and (job.state == "PENDING" or not asked):
+    if job and (job.state == "PENDING" or not obeyed):
         job.jobs.cancel(job.id).finish()
     workers = commands.Jobs(directory.job_name(), driver_job.cluster(directory.scenario()))
-    if not asked and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(workers):
+    if not obeyed and any((directory.path / WORKERS).glob("*/jobs.json")) and not cancel_workers(workers):
         raise TuningError(f"Slurm has not confirmed that the workers ended. Try: scancel --name={workers.name}")
     if not (asked or job):
         return f"{directory.name} has no driver, and no worker is left."
