@@ -1,6 +1,7 @@
 """The driver's view of one worker."""
 
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from ..backends.base import Link
 from ..mailbox import Message
@@ -45,7 +46,9 @@ class Member:
     def give(self, key: RunKey, active: dict[str, str], cap: float | None, info: str, flight: Flight) -> None:
         changes: dict[str, str | None] = {}
         if active is not self.active:
-            changes = dict.fromkeys(self.active.keys() - active.keys()) | dict(active.items() - self.active.items())
+            sent = self.active
+            changes = {name: value for name, value in active.items() if sent.get(name) != value}
+            changes |= dict.fromkeys(filterfalse(active.__contains__, sent))
         self.outbox.append(["run", key, cap, flight.purpose, flight.alone, info, changes])
         self.runs[key], self.active = flight, active
         self.reserved |= flight.alone

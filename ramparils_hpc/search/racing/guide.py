@@ -42,7 +42,7 @@ class Guide:
         self._typical = math.inf
         self._ranges = any(parameter.span for parameter in search.space.parameters.values())
         self._rows: dict[tuple[str, int], Observation] = {}
-        self._fresh = 0
+        self._fresh = self._forgotten = 0
         self._fitting: Future[tuple[Forecast, Config]] | None = None
         self._proposals: list[Config] = []
         self._levels: dict[str, Levels] = {}
@@ -67,8 +67,11 @@ class Guide:
             if index is not None and cost is not None and not (run.outcome == CAPPED and table.objective.quality):
                 self._fresh += self._add(self._rows, config, index, cost, run.outcome == CAPPED)
         if len(self._rows) > search.memory * 1.25:
+            self._forgotten = min(self._forgotten + len(self._rows) - search.memory, 2 * search.memory)
             self._rows = dict(list(self._rows.items())[-search.memory :])
-        if self._fitting is None and self._fresh >= max(FEWEST_ROWS, REFIT_GROWTH * self.forecast.rows):
+        # Fits go on getting rarer for a while after the memory is full, since the model has settled by then.
+        due = max(FEWEST_ROWS, REFIT_GROWTH * (self.forecast.rows + self._forgotten))
+        if self._fitting is None and self._fresh >= due:
             self._start_fit(running())
         if self._fitting is None or not self._fitting.done():
             return False

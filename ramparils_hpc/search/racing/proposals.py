@@ -77,10 +77,11 @@ def _descend(
     gains *= _shown(encoding, home[None]) < sizes
     ranked = np.hstack([-np.sort(-gains, axis=1), np.zeros((len(start), 1))])
     toll = ranked[worlds, np.minimum(changes, len(home))] + 1e-3
-    partners: dict[int, list[tuple[int, Floats]]] = {}
+    # A partner's table has a row for each world and each of its levels.
+    partners: dict[int, list[tuple[int, Floats, Levels]]] = {}
     for (p, q), table in tables.items():
-        partners.setdefault(p, []).append((q, table))
-        partners.setdefault(q, []).append((p, table.swapaxes(1, 2)))
+        for own, other, cube in ((p, q, table.swapaxes(1, 2)), (q, p, table)):
+            partners.setdefault(own, []).append((other, cube.reshape(-1, cube.shape[2]), worlds * cube.shape[1]))
     coupled = {*partners, *encoding.gates, *(parent for gates in encoding.gates.values() for parent, _ in gates)}
 
     todo = set(range(len(home)))
@@ -89,8 +90,8 @@ def _descend(
         credit: dict[int, Floats] = {}
         for p in sorted(todo, reverse=True):  # children first: a parent gets the credit for their best values
             cost = single[:, _span(encoding, p)] + credit.get(p, 0)
-            for q, table in partners.get(p, ()):
-                cost += table[worlds, :, shown[:, q]]
+            for q, table, first_rows in partners.get(p, ()):
+                cost += table.take(first_rows + shown[:, q], 0)
             cost = cost[:, :-1] + toll[:, None]
             cost[:, home[p]] -= toll
             levels[:, p] = cost.argmin(1)
