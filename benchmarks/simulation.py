@@ -28,7 +28,7 @@ def simulate(folder: Path, params: str, solver, keys: dict, watch=lambda driver:
         if not is_finished(driver.search):
             with suppress(Killed):
                 driver.open()
-                driver.run(tuning(driver.team), lambda: watch(driver))
+                driver.run(lambda driver: tuning(driver.team), lambda: watch(driver))
                 driver.close(dismiss=True)
     return driver
 

@@ -1,7 +1,9 @@
 """The command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import errno
 import json
 import os
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -30,8 +32,14 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
-            _tell(f"error: {error}")
+            _give_up_stdout()
+            _tell(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
             sys.exit(1)
+
+
+def _give_up_stdout() -> None:
+    """Or Python would try to flush it once more as it exits, and print a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _tell(text: str) -> None:
@@ -77,10 +85,16 @@ def _print_result(result: "Result") -> None:
     from .driver.result import as_yaml
 
     _tell(f"\n{result.summary}\n")
+    mode = os.fstat(1).st_mode if sys.stdout else 0
     try:
+        if sys.stdout is None:
+            raise OSError(errno.EBADF, "it is closed")
         click.echo(as_yaml(result.values), nl=False)
-    except OSError:  # the terminal was closed; the result is in incumbent.yaml
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except OSError as error:
+        _give_up_stdout()
+        if error.errno != errno.EIO or stat.S_ISREG(mode):  # a terminal that was closed is no failure
+            kept = Path(result.out_dir or "", "incumbent.yaml")
+            raise TuningError(f"cannot write the result to stdout: {error.strerror}. It is in {kept}.") from None
 
 
 @main.command()

@@ -1,5 +1,6 @@
 """The failures that users see as a message and an exit status, never as a traceback."""
 
+import os
 from collections.abc import Iterable
 
 
@@ -34,7 +35,9 @@ class Superseded(TuningError):
     """Another driver owns the run directory now, and its workers."""
 
     def __str__(self) -> str:
-        return f"Another driver has taken over {self.args[0]}, or it was moved. This one ends."
+        if not os.path.exists(os.path.join(self.args[0], "scenario.yaml")):
+            return f"{self.args[0]} was deleted or moved while the run was using it. If it was moved, resume it there."
+        return f"Another driver has taken over {self.args[0]}. This one ends."
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

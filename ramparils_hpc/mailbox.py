@@ -4,12 +4,15 @@ A message is a JSON list on one line. To the worker:
 
     ["driver", token, target, orphan_exit]   the first line; a new driver replaces the whole file
     ["run", key, cap, purpose, alone, info, changes]   changes to the previous run's parameters, null for inactive
+    ["control", key, patience, info, parameters]   a control run, which goes ahead of those that wait
     ["cancel", key]   ["recall", key] (only if it has not started)   ["beat", poll interval]   ["quit"]
 
 To the driver:
 
     ["hello", token, node, keys of the runs in progress]
-    ["done", run, cause of a crash]   ["returned", key] (to be run again)   ["progress", key, lower bound]
+    ["solver", digests by file]   after "hello", and whenever one of the solver's files has changed
+    ["done", run, cause of a crash]   ["returned", key, purpose] (to be run again)   ["progress", key, lower bound]
+    ["crowded", run]   it was killed, perhaps for the memory that its neighbours took; to be run again alone
     ["beat"]   ["closing"] (takes no more runs)   ["bye", reason]   ["died", cause]
 """
 

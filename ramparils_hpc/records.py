@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 SOLVED, UNSOLVED, CRASHED, CAPPED = "solved", "unsolved", "crashed", "capped"
-TEST, ABLATION = "test", "ablation"
+TEST, ABLATION, CONTROL = "test", "ablation", "control"
 CHARGED = ("search", "confirm")  # the purposes that the budget pays for
-NO_SEED = -1
+NO_SEED = -1  # seeds below this number the repetitions of a run whose solver takes no seed
 CACHE = "cache"  # the host of a result that another run obtained
+Origin = tuple[str, str, int, str, int]
 
 
 class Task(NamedTuple):
@@ -45,10 +46,17 @@ class Run(NamedTuple):
     # Where the result stands in its worker's file, so that a new driver takes each result once.
     worker: str = ""
     offset: int = 0
+    solver: str = ""  # the id of the solver's files, in solvers.csv
+    numbers: str = ""  # further measurements by name, as a JSON object
 
     @property
     def key(self) -> RunKey:
         return RunKey(self.config_id, self.instance, self.seed, self.cutoff)
+
+    @property
+    def origin(self) -> Origin:
+        """Tells this result from any other, repetitions of the same run included."""
+        return self.config_id, self.instance, self.seed, self.worker, self.offset
 
     @property
     def solver_seconds(self) -> float:
@@ -58,6 +66,9 @@ class Run(NamedTuple):
         if self.outcome in (SOLVED, UNSOLVED) and self.runtime >= 0:
             return max(min(self.runtime, self.cutoff), self.cpu_time)
         return max(self.wall_time, self.cpu_time)
+
+
+OBSERVED = Run._fields.index("host")  # the fields before this one are known as soon as the solver has ended
 
 
 class Incumbent(NamedTuple):

@@ -8,8 +8,8 @@ import pytest
 from support import COMMAND, ROOT
 
 # Each may import only from those before it.
-LAYERS = """errors units records textfile mailbox worker space scenario search store backends pool analysis driver
-report commands api cli"""
+LAYERS = """errors units records textfile mailbox worker space scenario search store backends pool health analysis
+driver report commands api cli"""
 
 
 def imports(path):

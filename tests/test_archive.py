@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from virtual import GRID, Tuned, rough
 
 from ramparils_hpc.backends.virtual import VirtualBackend
-from ramparils_hpc.driver import archive, loop
+from ramparils_hpc.driver import archive, loop, restore
 from ramparils_hpc.driver.journal import Journal
 from ramparils_hpc.errors import InputError
 from ramparils_hpc.records import Run
@@ -44,7 +44,7 @@ def restored(folder, keys, replayed, runs=()):
     with (
         closing(Checkpoint(folder, problem.space)) as checkpoint,
         Journal(problem, folder / "run.log") as journal,
-        patch.object(loop, "REPLAYED_BYTES", replayed),
+        patch.object(restore, "REPLAYED_BYTES", replayed),
         patch.object(archive, "BLOCK", 3000),
     ):
         checkpoint.add_runs(list(runs))
@@ -96,7 +96,7 @@ def test_a_damaged_old_row_is_named(tmp_path, damage):
 @pytest.mark.parametrize("approach", ["focused", "paramils", "racing"])
 def test_a_search_goes_on_from_the_archive_without_repeating_a_run(tmp_path, approach):
     Tuned(GRID, rough(), folder=tmp_path, approach=approach, max_runs=400)
-    with patch.object(loop, "REPLAYED_BYTES", 2000):
+    with patch.object(restore, "REPLAYED_BYTES", 2000):
         tuned = Tuned(GRID, rough(), folder=tmp_path, approach=approach, max_runs=800)
     assert tuned.search.table.archive
     assert len(tuned.runs) > 600

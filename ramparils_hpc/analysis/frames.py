@@ -1,9 +1,10 @@
 """A run directory's CSVs as typed DataFrames."""
 
+import csv
 import io
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -11,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..records import CAPPED, CRASHED, SOLVED, TEST, Incumbent, Run
+from ..records import CAPPED, NO_SEED, SOLVED, TEST, UNSOLVED, Incumbent, Origin, Run
 from ..scenario.schema import Scenario
 from ..search.objective import Objective
 from ..store import checkpoint
-from ..store.csvlog import unescape
+from ..store.csvlog import read_rows, stored_columns, unescape
 from ..store.directory import RunDirectory
 from ..store.files import fresh
+from ..worker.protocol import NO_BOUND
+from ..worker.status import UNSOLVED_WORDS
 
 Folder = str | os.PathLike[str]
 
@@ -27,11 +30,13 @@ class Frames:
     runs: pd.DataFrame
     configs: pd.DataFrame
     trajectory: pd.DataFrame
+    voided: pd.DataFrame
+    controls: pd.DataFrame
 
     def cost_matrix(self, *, test: bool = False) -> pd.DataFrame:
         """Configurations by (instance, seed), or by instance if there are no seeds. A run without a cost is NaN."""
         runs = self.runs[(self.runs.purpose == TEST) == test].dropna(subset="cost")
-        columns = ["instance", "seed"] if (runs.seed >= 0).any() else ["instance"]
+        columns = ["instance", "seed"] if (runs.seed != NO_SEED).any() else ["instance"]
         return runs.drop_duplicates(["config_id", *columns]).pivot(index="config_id", columns=columns, values="cost")
 
     def matched(self, *config_ids: str, test: bool = False) -> pd.DataFrame:
@@ -39,7 +44,7 @@ class Frames:
         for name in config_ids:
             if not (isinstance(name, str) and (self.configs.config_id == name).any()):
                 raise InputError("matched", f"{name!r} is no config_id of this run. Give each id as an argument.")
-        own = Frames(self.runs[self.runs.config_id.isin(config_ids)], self.configs, self.trajectory)
+        own = replace(self, runs=self.runs[self.runs.config_id.isin(config_ids)])
         return own.cost_matrix(test=test).reindex(list(config_ids)).T.dropna()
 
 
@@ -55,17 +60,60 @@ def load(directory: Folder | Iterable[Folder], *more: Folder) -> Frames:
     return Frames(
         *(
             pd.concat([frames[part].assign(directory=name) for name, frames in loaded.items()], ignore_index=True)
-            for part in ("runs", "configs", "trajectory")
+            for part in ("runs", "configs", "trajectory", "voided", "controls")
         )
     )
 
 
 def _load(folder: RunDirectory) -> Frames:
-    scenario = folder.scenario()
-    runs = read_frame(folder.path / checkpoint.RUNS, get_type_hints(Run))
+    scenario, types = folder.scenario(), get_type_hints(Run)
+    checkpoint.check_complete(folder.path)
+    runs = read_frame(folder.path / checkpoint.RUNS, types)
+    if voided := checkpoint.read_voided(folder.path):
+        runs = runs[~is_among(runs, voided)].reset_index(drop=True)
     runs["cost"] = _costs(runs, scenario)
-    configs = read_frame(folder.path / checkpoint.CONFIGS, None)
-    return Frames(runs, configs, read_frame(folder.path / checkpoint.TRAJECTORY, get_type_hints(Incumbent)))
+    return Frames(
+        runs,
+        _configs(folder, scenario),
+        read_frame(folder.path / checkpoint.TRAJECTORY, get_type_hints(Incumbent)),
+        read_frame(folder.path / checkpoint.VOIDED, types | {"reason": str}),
+        read_frame(folder.path / checkpoint.CONTROLS, types),
+    )
+
+
+def _configs(folder: RunDirectory, scenario: Scenario) -> pd.DataFrame:
+    """With the values as the solver got them, even if another program has saved the file since."""
+    space = folder.space(scenario)[1]
+    configs = read_frame(folder.path / checkpoint.CONFIGS, dict.fromkeys(["config_id", *space.parameters], str))
+    respelt = any(
+        parameter.spelling(cell) != cell
+        for name, parameter in space.parameters.items()
+        for cell in configs[name].dropna().unique()
+    )
+    if respelt or configs[[name for name in space.parameters if name not in space.conditions]].isna().any(axis=None):
+        stored = checkpoint.read_configs(folder.path, space, set(configs.config_id))
+        rows = [{"config_id": name, **config.active} for name, config in stored.items()]
+        return pd.DataFrame(rows, columns=configs.columns)
+    return configs
+
+
+def is_among(runs: pd.DataFrame, origins: Collection[Origin]) -> "pd.Series[bool]":
+    found = runs.offset.isin({origin[-1] for origin in origins})
+    if found.any():
+        own = runs.loc[found, ["config_id", "instance", "seed", "worker", "offset"]].astype(object).fillna("")
+        found[found] = np.array([origin in origins for origin in own.itertuples(index=False, name=None)])
+    return found
+
+
+def _was_stopped(runs: pd.DataFrame) -> "pd.Series[bool]":
+    words = [word for word in runs.status.dropna().unique() if word.lower() in UNSOLVED_WORDS]
+    return (runs.outcome == UNSOLVED) & runs.status.isin(words)
+
+
+def has_quality(runs: pd.DataFrame, objective: Objective) -> "pd.Series[bool]":
+    """Objective.has_quality, for a million rows at once."""
+    placeholder = (runs.quality == 0) & _was_stopped(runs) & objective.zero_is_none
+    return runs.outcome.isin([SOLVED, UNSOLVED]) & runs.quality.between(NO_BOUND, np.inf, "neither") & ~placeholder
 
 
 def _costs(runs: pd.DataFrame, scenario: Scenario) -> "pd.Series[float]":
@@ -74,17 +122,52 @@ def _costs(runs: pd.DataFrame, scenario: Scenario) -> "pd.Series[float]":
     settled = (runs.cutoff >= scenario.cutoff_time) & (runs.outcome != CAPPED)
     if not objective.quality:
         return runs.runtime.where(solved, np.where(settled, scenario.cutoff_time * objective.penalty, np.nan))
-    reported = settled & (runs.outcome != CRASHED) & (runs.quality != 0) & np.isfinite(runs.quality)
-    return runs.quality.where(solved | reported)
+    outdone = _was_stopped(runs) & runs.instance.isin(runs.instance[solved]) & (not scenario.anytime)
+    return runs.quality.where(solved | (settled & has_quality(runs, objective) & ~outdone))
 
 
-def read_frame(path: Path, types: dict[str, Any] | None) -> pd.DataFrame:
+def read_frame(path: Path, types: dict[str, Any]) -> pd.DataFrame:
     """pandas would take a torn last row for a whole one, and `010` or `None` for anything but text."""
-    data = fresh(path).read_bytes() if path.exists() else ",".join(types or ["config_id"]).encode() + b"\n"
+    data = fresh(path).read_bytes() if path.exists() else b""
     whole = data[: data.rfind(b"\n") + 1]
-    frame = pd.read_csv(io.BytesIO(whole), dtype=types or str, keep_default_na=False, na_values=[""])
+    if not whole:
+        return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in types.items()})
+    names = list(types)[: stored_columns(path, list(types))]
+    try:
+        if b"\0" in whole:
+            raise ValueError("the file has a hole")
+        frame = _parse(whole, names, types)
+    except ValueError:  # row by row, which passes over what is no row and names a damaged one
+        parsers = [float if types[name] in (int, float) else str for name in names]
+        rows = read_rows(path, list(types), lambda row: _checked(row[: len(names)], parsers))
+        text = io.StringIO()
+        csv.writer(text).writerows([names, *rows])
+        try:
+            frame = _parse(text.getvalue().encode(), names, types)
+        except ValueError as error:
+            raise InputError(path, f"a cell is damaged ({error}). If the file was edited, restore it.") from None
     if b"'" in whole:
-        for column in frame:
-            if not types or types[str(column)] is str:
-                frame[column] = frame[column].map(unescape, na_action="ignore")
+        for column in (name for name in names if types[name] is str):
+            frame[column] = frame[column].map(unescape, na_action="ignore")
+    return frame.assign(**{name: pd.Series(dtype=str) for name in list(types)[len(names) :]})
+
+
+def _checked(row: list[str], parsers: Sequence[Callable[[str], object]]) -> list[str]:
+    for cell, parse in zip(row, parsers, strict=True):
+        parse(cell or "nan")
+    return row
+
+
+def _parse(data: bytes, names: list[str], types: dict[str, Any]) -> pd.DataFrame:
+    frame = pd.read_csv(
+        io.BytesIO(data),
+        header=0,
+        names=names,
+        dtype=types,
+        keep_default_na=False,
+        na_values=[""],
+        encoding_errors="replace",
+    )
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError("a row has too many cells")
     return frame

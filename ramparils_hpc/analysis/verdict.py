@@ -61,7 +61,7 @@ class Verdict:
         if not self.changed:
             return "No gain: tuning found nothing better than the default."
         if self.disagreements:
-            return f"Do not trust this result: the two disagree on {count(len(self.disagreements), 'answer')}; {what}."
+            return f"Do not trust this result: {count(len(self.disagreements), 'answer')} in dispute; {what}."
         if self.invalid[1] > self.invalid[0] or high < neutral:
             return f"No gain: the tuned configuration is worse; {what}."
         return f"A clear gain: {what}." if low > neutral else f"No clear gain: {what}."
@@ -82,7 +82,12 @@ class Verdict:
         if self.crashed_on:
             rows.append(("Note", f"Runs crashed, which weighs on the scores, on: {', '.join(self.crashed_on[:10])}"))
         if self.disagreements:
-            rows.append(("Note", f"One answers SAT and the other UNSAT on: {', '.join(self.disagreements[:10])}"))
+            rows.append(
+                (
+                    "Note",
+                    f"One contradicts the other, or the list, on: {', '.join(self.disagreements[:10])}",
+                )
+            )
         if self.overlap:
             rows.append(("Note", f"The test set overlaps the training set in {count(self.overlap, 'instance')}."))
         return rows
@@ -92,14 +97,17 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
     """None unless both configurations have finished all test runs."""
     scenario, ids = problem.scenario, (problem.start.id, winner.id)
     objective, tasks, cutoff = Objective.of(scenario), held_out_tasks(scenario, problem.test), scenario.cutoff_time
+    own = [run for run in runs if run.config_id in ids]
+    for run in own:
+        objective.note_finish(run)
     found: dict[tuple[str, str, int], tuple[Run, float]] = {}
-    for run in runs:
-        if run.config_id in ids and (cost := objective.cost(run, cutoff)) is not None:
+    for run in own:
+        if (cost := objective.cost(run, cutoff)) is not None:
             found.setdefault(run[:3], (run, cost))
     if not tasks or any((name, *task) not in found for name in ids for task in tasks):
         return None
     sides = [[found[(name, *task)] for task in tasks] for name in ids]
-    answers = Answers(ids[0])
+    answers = Answers(problem.expected)
     for run, _ in sides[0] + sides[1]:
         answers.add(run.instance, run.status, run.config_id)
     before, after = (np.array([cost for _, cost in side]) for side in sides)

@@ -1,6 +1,7 @@
 """What the pool needs of a backend."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ..mailbox import Message
@@ -25,6 +26,20 @@ class Ending(NamedTuple):
     fault: str | None
 
 
+@dataclass
+class Placement:
+    """Which nodes new workers are to stay off."""
+
+    has_choice: bool  # false where there is only one machine
+    dropped: dict[str, str] = field(default_factory=dict)  # faulty nodes, each with the reason
+    doubted: str = ""  # the only node in use, while one more worker is wanted elsewhere to compare it with
+    nowhere_else: bool = False  # that worker was refused
+
+    @property
+    def excluded(self) -> list[str]:
+        return sorted({*self.dropped, self.doubted} - {""})
+
+
 class Backend(Protocol):
     workers: int
     slots: int
@@ -32,6 +47,7 @@ class Backend(Protocol):
     real_time: bool
     polled: bool  # whether messages wait for the next poll, or wake their reader
     reasons: list[str]  # why workers are pending
+    placement: "Placement"
 
     def now(self) -> float: ...
 

@@ -30,6 +30,8 @@ class FileLink:
     def receive(self) -> list[tuple[Message, int]]:
         try:
             return self._reader.read()
+        except FileNotFoundError:
+            return [(["gone", "its mailbox in workers/ was deleted"], 0)]
         except OSError:
             return []  # a hiccup of the filesystem; if it lasts, the worker counts as silent
 

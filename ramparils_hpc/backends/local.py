@@ -14,7 +14,7 @@ import psutil
 from ..mailbox import Message
 from ..worker import launch, tree
 from . import files
-from .base import Ending, Link
+from .base import Ending, Link, Placement
 
 WORKER_VARIABLE = "RAMPARILS_WORKER"
 
@@ -25,6 +25,7 @@ class LocalBackend:
     def __init__(self, folder: Path, slots: int) -> None:
         self.slots = slots
         self.reasons: list[str] = []
+        self.placement = Placement(has_choice=False)
         self._folder = folder
         self._children: dict[str, tuple[subprocess.Popen[bytes], files.FileLink]] = {}
 

@@ -191,7 +191,7 @@ def _run_all(problem: Problem, requests: list[Request], *, slurm: bool) -> dict[
                 pool.send(starved=True)
                 pool.backend.wait(pool.interval)
                 pool.poll()
-                results |= {run.key: (run, cause) for run, cause in pool.results}
+                results |= {run.key: (run, cause) for run, cause, *_ in pool.results}
                 pool.results.clear()
         finally:
             pool.close(dismiss=True)

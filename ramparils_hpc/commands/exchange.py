@@ -48,7 +48,7 @@ def import_cache(file: Path, problem: Problem) -> str:
             key = config_id, row["path"], NO_SEED, row["cutoff"]
             runs.append(Run(*key, row["status"], outcome, runtime, False, quality, runhash, 0.0, 0.0, "import"))
     with closing(Reuse(problem, cache_db)) as reuse:
-        new = reuse.keep(runs)
+        new = reuse.take_in(runs)
     lines = [f"Imported {count(new, 'result')} of {total:,} into {cache_db}.d"]
     if new < total:
         lines.append(f"Left out: {total - len(runs):,} from outside this space, {len(runs) - new:,} crashed or known.")

@@ -78,6 +78,6 @@ def most_core_hours(problem: Problem, now: Snapshot) -> tuple[float, float]:
         ((scenario.max_runs or math.inf) - now.runs) * scenario.wall_limit,
     )
     hours = (max(0.0, longest) + testing + START_UP / 5) / 3600
-    if slurm := scenario.slurm:
-        return slurm.workers * slurm.slots * slurm.cpus_per_run * hours, hours
-    return 0.0, (scenario.cores or 1) * hours
+    if scenario.slurm:
+        return scenario.slots * scenario.run_cpus * hours, hours
+    return 0.0, (scenario.cores or 1) * scenario.run_cpus * hours

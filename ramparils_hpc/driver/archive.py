@@ -1,7 +1,7 @@
 """The older part of a long runs.csv. pandas takes its totals, and a row is parsed only when the search asks for it."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..records import CACHE, CAPPED, CHARGED, CRASHED, SOLVED, TEST, UNSOLVED, Run
+from ..analysis.frames import has_quality, is_among
+from ..records import CACHE, CAPPED, CHARGED, CRASHED, SOLVED, TEST, UNSOLVED, Origin, Run
 from ..search.context import Search
 from ..search.team import Team
-from ..store.checkpoint import RUNS, read_runs, read_runs_at
-from ..store.csvlog import START, Position, unescape
+from ..store.checkpoint import RUNS, read_runs_at
+from ..store.csvlog import START, Position, stored_columns, unescape
 from .ledger import Ledger
 
 BLOCK = 2**24
 _WORDS = ("config_id", "status", "outcome", "purpose", "host", "worker")
 _NUMBERS = ("cutoff", "runtime", "quality", "wall_time", "cpu_time", "elapsed")
 # As a category, an instance named 010 would become the number 10.
-_TYPES: dict[str, Any] = {"instance": object, "offset": int}
+_TYPES: dict[str, Any] = {"instance": object, "seed": int, "offset": int}
 _TYPES |= dict.fromkeys(_WORDS, "category") | dict.fromkeys(_NUMBERS, float)
 Numbers = NDArray[np.integer[Any]]
 
@@ -47,13 +48,16 @@ class Archive(Mapping[str, list[Run]]):
         return len(self._numbers)
 
 
-def take_in(folder: Path, size: int, ledger: Ledger, team: Team) -> Position:
+def take_in(folder: Path, size: int, ledger: Ledger, team: Team, voided: Collection[Origin]) -> Position:
     """Has the effect of observing the rows in about the first `size` bytes. Returns where the rest begins."""
     numbers: dict[str, int] = {}
     owners, offsets, too_good = [], [], []
     rest = START
     for block, starts, end in _blocks(folder, size):
         rest = end
+        if voided:
+            stands = ~is_among(block.assign(instance=block.instance.map(unescape)), voided).to_numpy()
+            block, starts = block[stands], starts[stands]
         _account(ledger, block)
         tuning = (block.purpose != TEST).to_numpy()
         runs = block[tuning]
@@ -65,6 +69,8 @@ def take_in(folder: Path, size: int, ledger: Ledger, team: Team) -> Position:
         offsets.append(starts[tuning])
         if team.lead.table.objective.quality:
             too_good += runs.config_id[runs.quality < team.lead.table.objective.floor].unique().tolist()
+    if not owners:
+        return rest
     archive = Archive(folder, numbers, np.concatenate(owners), np.concatenate(offsets))
     for search in team.searches:
         search.table.archive = archive
@@ -75,28 +81,27 @@ def take_in(folder: Path, size: int, ledger: Ledger, team: Team) -> Position:
 
 
 def _blocks(folder: Path, size: int) -> Iterator[tuple[pd.DataFrame, Numbers, Position]]:
-    """Rows, the offset of each, and the position after them."""
+    """Rows, the offset of each, and the position after them. It ends early at a block that needs a closer look."""
+    names = list(Run._fields[: stored_columns(folder / RUNS, Run._fields)])
     with (folder / RUNS).open("rb") as file:
         end = Position(len(file.readline()), 2)
         while end.offset < size:
             data = file.read(min(BLOCK, size - end.offset)) + file.readline()
             ends = end.offset + 1 + np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
             try:
-                block = _parse(data)
-                if len(block) != len(ends):
-                    raise ValueError("a quote is not closed")
+                block = _parse(data, names)
             except ValueError:
-                for _ in read_runs(folder, since=end):  # this names the damaged line
-                    pass
-                raise
+                return
+            if len(block) != len(ends) or b"\0" in data:
+                return
             starts, end = np.concatenate([[end.offset], ends[:-1]]), Position(int(ends[-1]), end.line + len(ends))
             yield block, starts, end
 
 
-def _parse(data: bytes) -> pd.DataFrame:
+def _parse(data: bytes, names: list[str]) -> pd.DataFrame:
     return pd.read_csv(
         io.BytesIO(data),
-        names=list(Run._fields),
+        names=names,
         usecols=list(_TYPES),
         dtype=_TYPES,
         index_col=False,
@@ -110,12 +115,14 @@ def _parse(data: bytes) -> pd.DataFrame:
 
 def _account(ledger: Ledger, runs: pd.DataFrame) -> None:
     """Ledger.add, for many rows at once."""
-    ledger.offsets |= {str(worker): at for worker, at in runs.groupby("worker", observed=True).offset.last().items()}
+    for worker, offset in runs.groupby("worker", observed=True).offset.max().items():
+        ledger.offsets[str(worker)] = max(offset, ledger.offsets.get(str(worker), 0))
     runs = runs[runs.purpose.isin(CHARGED)]
     reported = runs.outcome.isin([SOLVED, UNSOLVED]) & (runs.runtime >= 0)
     seconds = np.maximum(np.where(reported, np.minimum(runs.runtime, runs.cutoff), runs.wall_time), runs.cpu_time)
     ledger.outcomes += {str(outcome): n for outcome, n in runs.outcome.value_counts().items()}
     ledger.solver_seconds += float(seconds[runs.host != CACHE].sum())
+    ledger.cached += int((runs.host == CACHE).sum())
     ledger.busy_seconds += float(runs.wall_time.sum())
     ledger.elapsed = float(runs.elapsed.to_numpy().max(initial=ledger.elapsed))
 
@@ -128,8 +135,14 @@ def _tally(search: Search, runs: pd.DataFrame) -> None:
     search.longest_run = float(wall_times.max(initial=search.longest_run))
     search.crashed += int((runs.outcome == CRASHED).sum())
     search.valid += len(solved)
-    if search.table.objective.quality:
-        search.valid += int(((runs.outcome == UNSOLVED) & (runs.quality != 0) & np.isfinite(runs.quality)).sum())
+    objective = search.table.objective
+    if objective.quality:
+        search.valid += int(((runs.outcome == UNSOLVED) & has_quality(runs, objective)).sum())
+    if objective.finished is not None:
+        objective.finished.update(map(unescape, solved.instance.unique()))
+    reported = runs.runtime.clip(0, runs.cutoff)
+    search.reported_time += float(reported.sum())
+    search.start_time += float(reported[runs.config_id == search.start.id].sum())
     search.total_overhead += float((solved.wall_time - solved.runtime).clip(lower=0).sum())
     names = solved.config_id.to_numpy(object)
     groups: Any = solved.groupby(["instance", "status"], observed=True).indices

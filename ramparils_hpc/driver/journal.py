@@ -13,7 +13,7 @@ from ..scenario.problem import Problem
 from ..search.state import Event, Reign
 from ..search.want import Request
 from ..space.model import Config
-from ..units import plain
+from ..units import count, plain
 
 LOGGED_CRASHES = 20
 
@@ -23,7 +23,7 @@ class Journal(ExitStack):
         super().__init__()
         self._scenario, self._problem, self._show = problem.scenario, problem, show
         self.clock: Callable[[], float] = lambda: 0.0
-        self.first_crash = self.first_unsolved = ""
+        self.first_crash = self.first_unsolved = self._last_reason = ""
         self.crashes_on: Counter[str] = Counter()
         self._files = [self._open(path)]
         self._errors: TextIO | None = None
@@ -78,6 +78,12 @@ class Journal(ExitStack):
             self._errors.write(text + "\n\n")
         if self.crashes_on.total() <= LOGGED_CRASHES:
             self.log(text)
+
+    def voided(self, voided: list[tuple[Run, str]]) -> None:
+        for reason, times in Counter(reason for _, reason in voided).items():
+            if reason != self._last_reason:
+                self.log(f"Voided {count(times, 'result')}, and will void others like it: {reason}.")
+            self._last_reason = reason
 
     def describe_crash(self, run: Run, config: Config | None, cause: str) -> str:
         return f"{self._call(run, config)}\ncrashed: {cause}"

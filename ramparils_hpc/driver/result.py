@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from ..records import CRASHED
+from ..records import CRASHED, UNSOLVED
 from ..search.context import Search
 from ..search.state import DONE
 from ..units import count
@@ -51,7 +51,7 @@ def conclude(driver: Driver, now: Snapshot, out_dir: Path) -> Result:
 def summary(driver: Driver, now: Snapshot) -> str:
     search = driver.search
     best, total = search.state.incumbent, len(search.table.tasks)
-    of = f" of {total:,}" if driver.problem.scenario.deterministic else ""
+    of = f" of {total:,}" if driver.problem.scenario.deterministic and not search.state.noise else ""
     rows = [("Best", f"{best.id}, score: {wording.incumbent(now)}{of}")]
     if best == search.start:
         rows.append(("Changes", "none: nothing beat the starting configuration"))
@@ -67,6 +67,7 @@ def summary(driver: Driver, now: Snapshot) -> str:
                 f"{now.busy_share:.0%} busy; {obtained:.0%} of the capacity asked for was obtained while the clock ran",
             )
         )
+    rows += wording.faults(now)
     rows += [("Note", remark) for remark in _remarks(driver, now)]
     return wording.aligned(rows)
 
@@ -78,6 +79,24 @@ def _spread(search: Search) -> str:
     n = min(search.table.finished(best.id) for best in bests)
     scores = ", ".join(f"{score:.6g}" for score in sorted(search.table.score(best.id, n) for best in bests))
     return f"the {len(bests)} searches ended at {scores} on the same {count(n, 'run')}" if n else "no run in common"
+
+
+def _dispute(search: Search) -> str:
+    answers = search.answers
+    instance, sides = next(iter(answers.disputed.items()))
+    sat, unsat = (
+        f"{min(side, default='none')}{f' and {len(side) - 1} more' if len(side) > 1 else ''}" for side in sides
+    )
+    believed = answers.belief(instance)
+    if believed is None:
+        ruling = "The evidence cannot tell which is right, so neither could win. Put the answer in the instance list."
+    else:
+        source = "The instance list says" if instance in answers.expected else "The evidence is for"
+        ruling = f"{source} {'SAT' if believed else 'UNSAT'}, and those who deny it could not win."
+    return (
+        f"Configurations contradict each other{', or the list,' * bool(answers.expected)} on "
+        f"{count(len(answers.disputed), 'instance')}. On {instance}, {sat} answered SAT, and {unsat} UNSAT. {ruling}"
+    )
 
 
 def _remarks(driver: Driver, now: Snapshot) -> Iterator[str]:
@@ -93,13 +112,19 @@ def _remarks(driver: Driver, now: Snapshot) -> Iterator[str]:
         if times > max(2, 0.8 * driver.journal.crashes_on.total()) and len(driver.problem.train.names) > 1:
             yield f"{times} of the crashes were on {instance}. Is that instance sound?"
     if search.answers.disputed:
-        instance, sides = next(iter(search.answers.disputed.items()))
-        sat, unsat = (f"{min(side)}{f' and {len(side) - 1} more' if len(side) > 1 else ''}" for side in sides)
+        yield _dispute(search)
+    if search.state.noise:
         yield (
-            f"Configurations contradict each other on {count(len(search.answers.disputed), 'instance')}. "
-            f"On {instance}, {sat} answered SAT, and {unsat} UNSAT. "
-            "Those that the default or the majority contradicts could not win."
+            f"The solver is not deterministic: one run varies by {search.state.noise:.0%}. So the finalists were "
+            "judged on fresh runs, and only a lead beyond that noise could replace the start."
         )
+    if search.table.objective.finished and now.outcomes.get(UNSOLVED):
+        yield (
+            "A stopped run's quality did not count on instances where another run finished. "
+            "If the solver reports its best so far, set `anytime: true`."
+        )
+    if scenario.run_obj == "runtime" and search.valid and not search.reported_time:
+        yield "Every run reported a runtime of 0, so nothing could be compared. Have the wrapper report the real time."
     if scenario.quality_floor is not None and search.table.objective.floor < scenario.quality_floor:
         yield "A run's quality was below quality_floor, so capping was turned off. Lower the floor."
     if len(now.cpu_models) > 1:

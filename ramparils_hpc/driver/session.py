@@ -124,6 +124,8 @@ class Session:
         ledger.slot_seconds = max(before.slot_seconds, ledger.busy_seconds)
         ledger.asked_seconds = max(before.asked_seconds, ledger.slot_seconds)
         ledger.lost, ledger.cpu_models = before.lost_runs, set(before.cpu_models)
+        driver.pool.backend.placement.dropped |= before.dropped_nodes
+        driver.checkpoint.before_restoring = self._before_restoring
         driver.update_budget()
 
     def run(self, say: Say, study: Study | None) -> result.Result:
@@ -138,10 +140,10 @@ class Session:
             self._publish(snapshot.RUNNING)
             driver.open()
             if searching:
-                driver.run(tuning(driver.team), self._watch)
+                driver.run(lambda driver: tuning(driver.team), self._watch)
             self._check_outcome()
-            driver.run((study or held_out_test)(driver), self._watch)
-            self._check_owner()
+            driver.run(study or held_out_test, self._watch)
+            self._lock.verify()
         except Superseded:
             driver.pool.roster.close(cancel=False)
             raise
@@ -169,7 +171,7 @@ class Session:
             self._progress.update(snapshot.take(self._driver, snapshot.RUNNING))
 
     def _beat(self) -> None:
-        self._check_owner()
+        self._lock.verify()
         if self._caught:
             name = signal.Signals(self._caught[0]).name
             raise Interrupted(f"Stopped by {name}. Nothing is lost; {_go_on(self._directory)}", self._caught[0])
@@ -178,19 +180,23 @@ class Session:
             if (self._directory.path / CONTROL).read_text().startswith("s"):
                 raise _Stopped
 
-    def _check_owner(self) -> None:
-        self._lock.verify()
-        if not self._driver.checkpoint.is_current():
-            raise Superseded(self._directory.name)
+    def _before_restoring(self, name: str) -> None:
+        self._lock.verify()  # a successor replaces the files too
+        self._driver.journal.say(
+            f"{name} was saved over or removed while the run was writing to it, and has been put back. "
+            f"Any edited version is in {name}.edited."
+        )
 
     def _check_outcome(self) -> None:
         search, crash = self._driver.search, self._driver.journal.first_crash
         if search.state.stage == BROKEN:
-            raise TuningError(f"No run was solved: all of them crashed. Put this right and run again.\n{crash}")
+            hosts = ", ".join(self._driver.monitor.site.hosts)
+            where = f", on {hosts}" if self._driver.problem.scenario.slurm else ""
+            raise TuningError(f"No run was solved: all of them crashed{where}. Put this right and run again.\n{crash}")
         if not search.valid:
             what = "gave a valid quality" if search.table.objective.quality else "was solved"
             remedy = "Raise cutoff_time, or use easier instances." if search.finished else "Raise the budget."
-            sample = self._driver.journal.first_unsolved or crash
+            sample = f"{self._driver.journal.first_unsolved}\n{crash}".strip()
             raise TuningError(f"No run {what}, so there is no best configuration. {remedy}\n{sample}".strip())
 
     def _publish(self, state: str, message: str = "") -> Snapshot:

@@ -48,6 +48,11 @@ class Snapshot:
     runs: int = 0
     outcomes: dict[str, int] = field(default_factory=dict)
     lost_runs: int = 0
+    cached_runs: int = 0
+    voided_runs: int = 0
+    control_runs: int = 0
+    faulty_nodes: dict[str, str] = field(default_factory=dict)  # with a worker that waits for them to recover
+    dropped_nodes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "Snapshot":
@@ -68,7 +73,7 @@ class Snapshot:
 
 def take(driver: "Driver", state: str) -> Snapshot:
     search, ledger, pool, scenario = driver.search, driver.ledger, driver.pool, driver.problem.scenario
-    table, best = search.table, search.state.incumbent
+    table, best, site = search.table, search.state.incumbent, driver.monitor.site
     n = table.finished(best.id)
     matched = min(n, table.finished(search.start.id))
     started = Counter(member.node is not None for member in pool.roster.members.values())
@@ -95,7 +100,7 @@ def take(driver: "Driver", state: str) -> Snapshot:
         elapsed=ledger.elapsed,
         tuner_timeout=scenario.tuner_timeout,
         solver_seconds=ledger.solver_seconds,
-        core_hours=ledger.slot_seconds * (scenario.slurm.cpus_per_run if scenario.slurm else 1) / 3600,
+        core_hours=ledger.slot_seconds * scenario.run_cpus / 3600,
         slot_seconds=ledger.slot_seconds,
         asked_seconds=ledger.asked_seconds,
         busy_share=min(1.0, (ledger.busy_seconds + pool.seconds_in_progress()) / (ledger.slot_seconds or math.inf)),
@@ -106,6 +111,13 @@ def take(driver: "Driver", state: str) -> Snapshot:
         pending_reasons=pool.backend.reasons if started[False] else [],
         cpu_models=sorted(ledger.cpu_models | pool.roster.cpu_models),
         runs=ledger.runs,
-        outcomes=dict(ledger.outcomes),
+        outcomes=dict(+ledger.outcomes),
         lost_runs=ledger.lost,
+        cached_runs=ledger.cached,
+        voided_runs=ledger.voided,
+        control_runs=driver.monitor.inquiries.allowance.runs,
+        faulty_nodes={
+            name: fault.reason for name in site.live if (fault := site.hosts[name].fault) and state == RUNNING
+        },
+        dropped_nodes=dict(pool.backend.placement.dropped),
     )

@@ -26,6 +26,7 @@ def _table(driver: Driver, tasks: list[Task], config_ids: set[str] | None = None
     """With every result so far, so that no run is repeated. It is kept up to date."""
     scenario = driver.problem.scenario
     table = Table(tasks, Objective.of(scenario), scenario.cutoff_time)
+    driver.checkpoint.undo_edits()
     for run in read_runs(driver.checkpoint.folder, config_ids):
         table.add(run)
     driver.study = table

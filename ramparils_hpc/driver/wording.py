@@ -15,7 +15,16 @@ def budget(now: Snapshot) -> str:
 def runs(now: Snapshot) -> str:
     parts = [f"{now.outcomes[kind]:,} {kind}" for kind in (SOLVED, UNSOLVED, CRASHED, CAPPED) if now.outcomes.get(kind)]
     lost = f"; {now.lost_runs:,} lost with their workers" if now.lost_runs else ""
-    return f"{now.runs:,} ({', '.join(parts)}{lost})" if parts else "0"
+    cached = f"; {now.cached_runs:,} of them from the cache" if now.cached_runs else ""
+    counted = f"{now.runs:,} ({', '.join(parts)}{cached}{lost})" if parts else "0"
+    beside = [count(now.control_runs, "control run")] * bool(now.control_runs)
+    beside += [f"{now.voided_runs:,} voided"] * bool(now.voided_runs)
+    return f"{counted}, and besides {' and '.join(beside)}" if beside else counted
+
+
+def faults(now: Snapshot) -> list[tuple[str, str]]:
+    waiting = [("Waiting", f"{name}: {reason}") for name, reason in now.faulty_nodes.items()]
+    return waiting[:3] + [("Dropped", f"{name}: {reason}") for name, reason in now.dropped_nodes.items()]
 
 
 def slots(now: Snapshot) -> str:
@@ -48,9 +57,8 @@ def against_default(now: Snapshot) -> str:
 
 def rows(now: Snapshot) -> list[tuple[str, str]]:
     parts = (budget, workers, slots, runs, incumbent, against_default)
-    return list(
-        zip(("Budget", "Workers", "Slots", "Runs", "Incumbent", "Default"), (p(now) for p in parts), strict=True)
-    )
+    labels = "Budget", "Workers", "Slots", "Runs", "Incumbent", "Default"
+    return [*zip(labels, (part(now) for part in parts), strict=True), *faults(now)]
 
 
 def aligned(table: Sequence[Sequence[str]]) -> str:
@@ -61,6 +69,8 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
 def line(now: Snapshot) -> str:
     if not now.workers_running:
         return f"waiting for workers: {workers(now)}"
+    if now.faulty_nodes and not now.slots:
+        return f"waiting, with the clock stopped, for {faults(now)[0][1]}"
     if now.study:
         return now.study
     return (

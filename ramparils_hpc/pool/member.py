@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from itertools import filterfalse
+from typing import NamedTuple
 
 from ..backends.base import Link
 from ..mailbox import Message
-from ..records import RunKey
+from ..records import Run, RunKey
+from ..worker.identity import Identity
 from ..worker.node import Node
 
 PENDING, UP, CLOSING = "pending", "up", "closing"
@@ -22,6 +24,24 @@ class Flight:
     recalled: bool = False
 
 
+class Report(NamedTuple):
+    """A result as it comes from a worker."""
+
+    run: Run
+    cause: str = ""  # of a crash, with the last output
+    solver: Identity | None = None  # the solver's files when the run had ended
+    solver_at_start: Identity | None = None  # and when the worker started
+
+
+@dataclass(eq=False)
+class Control:
+    """A control run on its way. It ends with a report, or is lost with its worker."""
+
+    key: RunKey
+    report: Report | None = None
+    lost: bool = False
+
+
 @dataclass(eq=False)
 class Member:
     link: Link
@@ -32,6 +52,9 @@ class Member:
     dismissed: bool = False
     productive: bool = False
     runs: dict[RunKey, Flight] = field(default_factory=dict)  # in the order given, without cancelled ones
+    controls: list[Control] = field(default_factory=list)
+    solver: Identity | None = None
+    solver_at_start: Identity | None = None
     outbox: list[Message] = field(default_factory=list)
     active: dict[str, str] = field(default_factory=dict)  # the parameters last sent
     used: float = 0.0
@@ -42,6 +65,17 @@ class Member:
     @property
     def slots(self) -> int:
         return self.node.slots if self.node else 0
+
+    @property
+    def host(self) -> str:
+        return self.node.host if self.node else ""
+
+    def end_control(self, key: RunKey, report: Report | None) -> None:
+        """A control that an earlier driver asked for is of no interest."""
+        if control := next((control for control in self.controls if control.key == key), None):
+            self.controls.remove(control)
+            control.lost = report is None or self.dismissed
+            control.report = None if control.lost else report
 
     def give(self, key: RunKey, active: dict[str, str], cap: float | None, info: str, flight: Flight) -> None:
         changes: dict[str, str | None] = {}

@@ -8,11 +8,12 @@ from itertools import islice
 
 from ..backends.base import Backend
 from ..mailbox import BEAT, Message
-from ..records import CRASHED, Run, RunKey
+from ..records import CONTROL, CRASHED, Run, RunKey
 from ..search.want import Request
+from ..space.model import Config
 from ..worker.node import Node
 from ..worker.protocol import Target
-from .member import CLOSING, PENDING, UP, Flight, Member
+from .member import CLOSING, PENDING, UP, Control, Flight, Member, Report
 from .roster import Roster
 
 FASTEST_POLL, SLOWEST_POLL = 0.02, 1.5
@@ -40,7 +41,9 @@ class Pool:
         greeting = ["driver", self._token, target, backend.orphan_exit]
         self.roster = Roster(backend, greeting, idle_exit, say, alert, self._lose)
         self.flights: dict[RunKey, Flight] = {}
-        self.results: list[tuple[Run, str]] = []
+        self.results: list[Report] = []
+        self.crowded: list[Run] = []  # killed, perhaps for their neighbours' memory, and to be run again alone
+        self.paused: set[str] = set()  # the hosts that get no runs but controls
         self.bounds: list[tuple[RunKey, float]] = []
         self.prefetching = True
         self.lost = 0
@@ -68,12 +71,18 @@ class Pool:
         return slots + self.prefetching * min(math.ceil(PREFETCH * slots * latency / self._typical), max(slots, 64))
 
     @property
+    def usable(self) -> list[Member]:
+        return (
+            [member for member in self.roster.up if member.host not in self.paused] if self.paused else self.roster.up
+        )
+
+    @property
     def slots(self) -> int:
-        return sum(member.slots for member in self.roster.up)
+        return sum(member.slots for member in self.usable)
 
     @property
     def capacity(self) -> int:
-        return sum(self._depth(slots) * n for slots, n in Counter(m.slots for m in self.roster.up).items())
+        return sum(self._depth(slots) * n for slots, n in Counter(m.slots for m in self.usable).items())
 
     @property
     def busy(self) -> int:
@@ -127,8 +136,12 @@ class Pool:
     def _handle(self, member: Member, message: Message, offset: int) -> None:
         kind, *body = message
         if kind == "done":
-            run = Run._make((*body[0], 0.0, member.link.name, offset))
-            self.results.append((run, body[1]))
+            run = Run._make((*body[0], 0.0, member.link.name, offset, "", ""))
+            report = Report(run, body[1], member.solver, member.solver_at_start)
+            if run.purpose == CONTROL:
+                member.end_control(run.key, report)
+                return
+            self.results.append(report)
             self._land(member, run.key)
             self._strikes.pop(run.key, None)
             self._seen += 1
@@ -136,6 +149,18 @@ class Pool:
             self.roster.credit(member)
         elif kind == "progress":
             self.bounds.append((RunKey(*body[0]), body[1]))
+        elif kind == "crowded":
+            run = Run._make((*body[0], 0.0, member.link.name, offset, "", ""))
+            self.crowded.append(run)
+            self._land(member, run.key)
+            self._strikes[run.key] = max(self._strikes[run.key], STRIKES_TO_ISOLATE)
+        elif kind == "solver":
+            member.solver, member.solver_at_start = body[0], member.solver_at_start or body[0]
+        elif kind == "gone":
+            self.backend.cancel(member.link.name)
+            self.roster.retire(member, body[0], None, died=False)
+        elif kind == "returned" and CONTROL in body[1:]:
+            member.end_control(RunKey(*body[0]), None)
         elif kind == "returned":
             self._land(member, RunKey(*body[0]))
         elif kind == "hello":
@@ -162,8 +187,12 @@ class Pool:
             self._strikes[key] += len(member.runs) == 1 or self._strikes[key] < STRIKES_TO_ISOLATE
             if self._strikes[key] >= STRIKES_TO_BLAME:
                 run = Run(*key, "CRASHED", CRASHED, math.nan, False, math.nan, "", 0.0, 0.0, flight.purpose)
-                self.results.append((run, f"its worker died {self._strikes.pop(key)} times, perhaps out of memory"))
+                self.results.append(
+                    Report(run, f"its worker died {self._strikes.pop(key)} times, perhaps out of memory")
+                )
         self.flights = {key: flight for key, flight in self.flights.items() if flight.member is not member}
+        for control in member.controls:
+            control.lost = True
         member.runs.clear()
         member.reserved = False
 
@@ -174,9 +203,19 @@ class Pool:
             if member.runs.pop(key, None):
                 member.outbox.append(["cancel", key])
 
+    def start_control(self, member: Member, key: RunKey, config: Config, patience: float) -> Control:
+        """The run takes the worker's next free slot, and is stopped after `patience` seconds."""
+        member.controls.append(control := Control(key))
+        member.outbox.append(["control", key, patience, self._info.get(key.instance, ""), config.active])
+        return control
+
+    def pause_host(self, host: str) -> None:
+        self.paused.add(host)
+        self.cancel([key for key, flight in self.flights.items() if flight.member.host == host])
+
     def assign(self, wanted: list[Request], spare: list[Request]) -> list[Request]:
         """Returns the requests that found room. Workers fill in order, so that the last can be given back."""
-        now, up = self.backend.now(), self.roster.up
+        now, up = self.backend.now(), self.usable
         given: list[Request] = []
         for requests, depth in ((wanted, int), (wanted, self._depth), (spare, int)):
             waiting = (request for request in requests if request.key not in self.flights)

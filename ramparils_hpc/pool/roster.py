@@ -1,5 +1,6 @@
 """Keeps as many workers as are wanted: adopts, launches, dismisses and replaces them."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from ..backends.base import Backend
@@ -11,6 +12,7 @@ from .member import CLOSING, PENDING, UP, Member
 WORRYING_SILENCE, FATAL_SILENCE = 3 * BEAT, 120.0
 MAX_FAILED_STARTS, PAUSE_AFTER_FAILED_STARTS = 3, 600.0
 EAGER_FOR = 60.0
+_OUT_OF_MEMORY = re.compile(r"oom[-_]kill|OUT_OF_MEMORY|exceeded (\w+ )?memory limit", re.IGNORECASE)
 
 
 class Roster:
@@ -46,6 +48,8 @@ class Roster:
 
     def welcome(self, member: Member, node: Node, *, ours: bool) -> None:
         member.node, member.used, member.next_read = node, member.heard, 0.0
+        if node.host in self._backend.placement.dropped:  # it was queued before its node was dropped
+            self.dismiss(member)
         if ours and not member.dismissed:
             member.state = UP
             self.cpu_models.add(node.cpu_model)
@@ -61,6 +65,13 @@ class Roster:
         if not member.dismissed:
             member.dismissed, member.state = True, CLOSING
             member.outbox.append(["quit"])
+
+    def drop(self, host: str, reason: str) -> None:
+        """Gives up the workers on a faulty node. Those that replace them stay off it."""
+        self._backend.placement.dropped[host] = reason
+        for member in self.members.values():
+            if member.host == host:
+                self.dismiss(member)
 
     def _now(self) -> float:
         now = self._backend.now()
@@ -94,6 +105,8 @@ class Roster:
         if member.dismissed:
             return
         job = f" (job {member.node.job_id})" if member.node and member.node.job_id else ""
+        if fault and _OUT_OF_MEMORY.search(fault):
+            reason = "Slurm killed it for using too much memory. Raise slurm.mem_per_cpu, or set memory_limit"
         self._alert(f"Worker {member.link.name}{job} is gone: {reason}.")
         if fault is not None and not (member.inherited or member.productive or (died and member.node)):
             self._faults.append(fault)
@@ -112,13 +125,15 @@ class Roster:
                 self.dismiss(member)
         if starved and all(member.runs for member in self.up):
             self._wanted = self._backend.workers
+        placement = self._backend.placement
+        wanted = self._wanted + bool(placement.doubted and not placement.nowhere_else)
         kept = [member for member in self.members.values() if not member.dismissed]
-        for member in sorted(kept, key=lambda member: member.state == PENDING)[self._wanted :]:
+        for member in sorted(kept, key=lambda member: member.state == PENDING)[wanted:]:
             self.dismiss(member)
         for member in [m for m in self.members.values() if m.dismissed and not m.node]:
             self._backend.cancel(member.link.name)
         self._check_starts(now)
-        missing = max(0, self._wanted - len(kept)) if now >= self._paused_until or not self.up else 0
+        missing = max(0, wanted - len(kept)) if now >= self._paused_until or not self.up else 0
         for link in self._backend.launch(missing, self._greeting):
             self.members[link.name] = Member(link, now)
 

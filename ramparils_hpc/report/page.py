@@ -51,7 +51,8 @@ def _draw(studies: Sequence[Study], folder: Path) -> Iterator[tuple[str, str, st
             pdf, image = folder / f"{draw.__name__}.pdf", io.BytesIO()
             pdf.unlink(missing_ok=True)
             if figure := draw(studies):
-                figure.savefig(pdf, dpi=300)
+                figure.savefig(printed := io.BytesIO(), format="pdf", dpi=300)
+                pdf.write_bytes(printed.getvalue())  # matplotlib's own writer ends in a traceback on a full disk
                 figure.savefig(image, format="svg", dpi=200)
                 yield title, caption.format(data=data), base64.b64encode(image.getvalue()).decode()
 

@@ -51,7 +51,7 @@ def is_classic(text: str) -> bool:
 
 
 def parse_classic(text: str, path: Path) -> Source:
-    source = Source(str(path), places={(): f"{path}:1"}, folder=path.absolute().parent)
+    source = Source(str(path), places={(): f"{path}:1"}, folder=path.absolute().parent, classic=True)
     for row, line in _lines(text):
         place = f"{path}:{row}"
         if not (match := _LINE.fullmatch(line)):

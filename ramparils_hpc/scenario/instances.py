@@ -4,13 +4,15 @@ import csv
 import glob
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..records import Task
+from ..records import NO_SEED, Task
 from ..textfile import read_text
+from ..worker.status import satisfiable
 from .schema import Scenario
 from .source import Source
 
@@ -18,12 +20,14 @@ MAX_MEGABYTES = 256
 # ParamILS's limit on the runs of one configuration, for solvers that take a seed.
 SEEDED_RUNS = 2000
 CHECKED_FILES = 5000  # of a longer list, a sample, since each is a request to the file server
+FRESH_RUNS = 200  # on which the finalists of a noisy solver can meet, unless there are more instances
+_UNUSABLE = re.compile("[\n\r\udc80-\udcff]")
 _SEED = re.compile(r"-?\d{1,18}")
 
 
 class Instances(NamedTuple):
     names: list[str] = []  # noqa: RUF012
-    info: dict[str, str] = {}  # noqa: RUF012  # what the classic protocols pass along with an instance
+    info: dict[str, str] = {}  # noqa: RUF012  # what follows an instance on its line; the classic protocols pass it on
     seeded: list[Task] = []  # noqa: RUF012  # the runs, if the list gave seeds
 
     @classmethod
@@ -63,11 +67,44 @@ def read_instances(scenario: Scenario, source: Source, prefix: str = "") -> Inst
     if not rows:
         raise InputError(f"{path}:1", "no instance is listed. Write one per line.")
     if not seeds and scenario.protocol == "ramparils":
-        _note_missing(rows, execdir, source)
-        return _distinct(Instances(list(rows.values())), source)
+        named = {place: _split_answer(line, execdir) for place, line in rows.items()}
+        _note_missing({place: name for place, (name, _) in named.items()}, execdir, source)
+        answers = {name: answer for name, answer in named.values() if answer}
+        return _distinct(Instances([name for name, _ in named.values()], answers), source)
     listed = _columns(rows, execdir, seeds=seeds)
     unseeded = scenario.deterministic and "deterministic" in source.data
     return _distinct(listed._replace(seeded=[]) if unseeded else listed, source, quietly=bool(listed.seeded))
+
+
+def _split_answer(line: str, execdir: Path) -> tuple[str, str]:
+    """`a.cnf UNSAT` is an instance and its expected answer, unless a file has that whole name."""
+    *rest, word = line.replace(",", " ").replace(";", " ").rsplit(None, 1) or [""]
+    is_answer = satisfiable(word) is not None or word.lower() == "unknown"
+    if rest and is_answer and not os.path.exists(execdir / line):
+        return line[: len(rest[0])], word
+    return line, ""
+
+
+def with_known_names(listed: Instances, known: Iterable[str], execdir: Path) -> Instances:
+    """A file that goes by one of the `known` names too gets that name, so that it is seen to be the same instance."""
+
+    def inode(name: str) -> tuple[int, int] | str:
+        try:
+            facts = os.stat(os.path.join(execdir, name))
+        except OSError:
+            return name
+        return facts.st_dev, facts.st_ino
+
+    if not listed.names:
+        return listed
+    names = dict.fromkeys(known)
+    by_inode = {inode(name): name for name in reversed(names)}
+    new = {name: name if name in names else by_inode.get(inode(name), name) for name in listed.names}
+    return Instances(
+        list(dict.fromkeys(new.values())),
+        {new[name]: info for name, info in listed.info.items()},
+        list(dict.fromkeys(Task(new[name], seed) for name, seed in listed.seeded)),
+    )
 
 
 def _note_missing(rows: dict[str, str], execdir: Path, source: Source) -> None:
@@ -82,7 +119,12 @@ def _matches(pattern: str, execdir: Path) -> list[str]:
     if not glob.has_magic(pattern) or os.path.exists(execdir / pattern):
         return []
     found = glob.glob(os.path.expanduser(pattern), root_dir=execdir, recursive=True)
-    return sorted(name for name in found if os.path.isfile(execdir / name) and name.isprintable())
+    names = sorted(name for name in found if os.path.isfile(execdir / name))
+    for name in filter(_UNUSABLE.search, names):
+        raise InputError(
+            repr(os.fsencode(execdir / name))[2:-1], "this file's name is not UTF-8, or has a line break. Rename it."
+        )
+    return names
 
 
 def _columns(rows: dict[str, str], execdir: Path, *, seeds: bool) -> Instances:
@@ -132,6 +174,15 @@ def training_tasks(scenario: Scenario, instances: Instances) -> list[Task]:
 def _with_seeds(tasks: list[Task], total: int, origin: str) -> list[Task]:
     seeds = Random(origin).sample(range(1, 2**31 - 1), total)
     return [Task(tasks[index % len(tasks)].instance, seed) for index, seed in enumerate(seeds)]
+
+
+def repeated_tasks(tasks: list[Task], total: int, *, fresh: bool = False) -> list[Task]:
+    """For a solver that takes no seed but proves noisy: the tasks again and again, numbered by seeds below -1.
+
+    `fresh` gives a list of its own, which shares no run with the search's.
+    """
+    first = NO_SEED - SEEDED_RUNS * fresh
+    return [Task(tasks[index % len(tasks)].instance, first - index // len(tasks)) for index in range(total)]
 
 
 def held_out_tasks(scenario: Scenario, instances: Instances) -> list[Task]:

@@ -1,6 +1,7 @@
 """A scenario with all of its files read."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,9 +15,10 @@ from ..space.model import Config, Space
 from ..textfile import read_text
 from ..worker.command import Command
 from ..worker.protocol import Target
+from ..worker.status import satisfiable
 from .classic import is_classic, parse_classic
-from .instances import Instances, locate, read_instances
-from .programs import check_program
+from .instances import Instances, locate, read_instances, with_known_names
+from .programs import check_dependencies, check_program
 from .schema import Scenario
 from .source import MAX_MEGABYTES, Source, parse_yaml
 from .validate import validate
@@ -45,13 +47,19 @@ class Problem:
         return self.test.info | self.train.info
 
     @cached_property
+    def expected(self) -> dict[str, bool]:
+        """Whether an instance is satisfiable, where its line in the list says so."""
+        return {name: answer for name, info in self.info.items() if (answer := satisfiable(info)) is not None}
+
+    @cached_property
     def target(self) -> Target:
         keys = self.scenario
         command = (
             Command(keys.command, *(getattr(keys, name) for name in Command._fields[1:])) if keys.command else None
         )
-        limits = keys.grace, keys.memory_limit, keys.protocol, keys.cutoff_length
-        return Target(keys.algo, str(self.execdir), keys.run_obj == "quality", keys.solved_statuses, *limits, command)
+        quality, depends_on = keys.run_obj == "quality", tuple(keys.depends_on)
+        limits = keys.grace, keys.memory_limit, keys.protocol, keys.cutoff_length, keys.clock, keys.run_cpus
+        return Target(keys.algo, str(self.execdir), quality, keys.solved_statuses, *limits, depends_on, command)
 
     def command_line(self, key: RunKey, config: Config) -> str:
         return self.target.command_line(key, self.info.get(key.instance, ""), config.active)
@@ -72,7 +80,13 @@ def read_problem(source: Source) -> Problem:
     execdir = find_execdir(scenario, source)
     beside = source.folder / scenario.paramfile
     if not scenario.execdir and os.path.exists(beside) and not beside.samefile(execdir / scenario.paramfile):
-        source.notes.append(f"{scenario.paramfile} is taken from the current folder. For the scenario's, set execdir.")
+        if not source.classic:
+            raise InputError(
+                source.place("paramfile"),
+                f"there is a {scenario.paramfile} both in the current folder and beside the scenario. Say where paths "
+                f"start: --set execdir=. or --set execdir={shlex.quote(os.path.relpath(source.folder))}",
+            )
+        source.notes.append(f"{scenario.paramfile} is taken from the current folder, as in ParamILS and SMAC.")
     scenario = scenario.model_copy(update={"execdir": str(execdir)})
 
     paramfile = locate(scenario.paramfile, execdir)
@@ -83,11 +97,13 @@ def read_problem(source: Source) -> Problem:
         for value in form if isinstance(form, dict) else ():
             member(value, parameter, source.place("param_formats", name, value))
 
-    train, test = read_instances(scenario, source), read_instances(scenario, source, "test_")
+    train = read_instances(scenario, source)
+    test = with_known_names(read_instances(scenario, source, "test_"), train.names, execdir)
     if scenario.command and "{instance}" not in scenario.command and len(train.names) > 1:
         raise InputError(source.place("command"), "the solver would never see an instance. Add {instance} to command.")
     start = _start(scenario, source, space, execdir)
     check_program(scenario, source.place("command" if scenario.command else "algo"))
+    check_dependencies(scenario, source.place("depends_on"))
     return Problem(scenario, space, text, start, train, test, source)
 
 

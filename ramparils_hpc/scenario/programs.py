@@ -2,26 +2,21 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 
 from ..errors import InputError
-from ..worker.command import Command, words
+from ..worker.command import words
+from ..worker.identity import HALF_SAMPLE, INTERPRETER, LOG, SCRIPT, digest, is_program, named_files, stamp
 from ..worker.protocol import plain_words
 from .schema import Scenario
 
-_SCRIPT = re.compile(r"[^-].*\.(py|sh|bash|rb|pl|r|jl|js|jar|lua|tcl)", re.IGNORECASE)
-_INTERPRETER = re.compile(r"(python|pypy|ruby|perl|julia|java|node|Rscript|bash|dash|zsh|sh|env|timeout|nice)[\d.]*")
-_LOG = re.compile(r"(^|[\W_])(logs?|out|err|calls)([\W_]|$)", re.IGNORECASE)
-HALF_SAMPLE = 32 * 2**20
 VERSION_TIMEOUT = 3
 
 
@@ -34,7 +29,7 @@ def check_program(scenario: Scenario, place: str) -> None:
             raise InputError(place, f"the command '{first}' is not on the PATH. Write ./{first}")
         if scenario.command and not elsewhere:
             raise InputError(place, f"the command '{first}' is not on the PATH. Install it, or give its path.")
-    script = _INTERPRETER.fullmatch(os.path.basename(first)) and _SCRIPT.fullmatch(second)
+    script = INTERPRETER.fullmatch(os.path.basename(first)) and SCRIPT.fullmatch(second)
     for word in [first] * ("/" in first) + [second] * bool(script):
         path = execdir / word
         if not (os.path.isfile(path) or (elsewhere and os.path.isabs(word))):
@@ -43,37 +38,39 @@ def check_program(scenario: Scenario, place: str) -> None:
             raise InputError(place, f"{path} is not executable. Run: chmod +x {shlex.quote(str(path))}")
 
 
+def check_dependencies(scenario: Scenario, place: str) -> None:
+    """On Slurm, a name or an absolute path may exist on the nodes alone."""
+    for name in scenario.depends_on:
+        elsewhere = scenario.slurm and (os.path.isabs(name) or "/" not in name)
+        if not (
+            elsewhere or os.path.exists(Path(scenario.execdir or "", os.path.expanduser(name))) or shutil.which(name)
+        ):
+            raise InputError(place, f"depends_on names '{name}', which is no file, folder or program. Correct it.")
+
+
 def _named_files(scenario: Scenario, *, on_path: bool = False) -> Iterator[tuple[str, Path]]:
-    for quoted in re.findall(r"""(?:"[^"]*"|'[^']*'|[^\s;&|<>()"'=])+""", scenario.algo or scenario.command):
-        word = re.sub("[\"']", "", quoted)
-        path = Path(scenario.execdir or "", os.path.expanduser(word))
-        if on_path and not os.path.isfile(path):
-            path = Path(shutil.which(word) or path)
-        if os.path.isfile(path) and os.access(path, os.R_OK) and not _INTERPRETER.fullmatch(path.name):
-            yield word, path
-
-
-def _is_program(path: Path) -> bool:
-    return bool(_SCRIPT.fullmatch(path.name)) or os.access(path, os.X_OK)
+    return named_files(scenario.algo or scenario.command, Path(scenario.execdir or ""), on_path=on_path)
 
 
 def wrapper_digests(scenario: Scenario) -> dict[str, str]:
     """Of the scripts and programs that the call names. Its other files may be logs, which do change."""
-    return {word: _digest(path) for word, path in _named_files(scenario) if _is_program(path)}
+    return {word: digest(path) for word, path in _named_files(scenario) if is_program(path)}
 
 
 def fingerprint(scenario: Scenario) -> str:
-    """Of all that may bear on a result. A cache can afford to be stricter than a resume."""
+    """Of the call, and of the files that it names. It names the call's folder in a cache, so it must stay the same."""
     files = _named_files(scenario, on_path=True)
-    digests = [_digest(path) for _, path in files if _is_program(path) or not _LOG.search(path.name)]
-    keys = ["algo", "command", "protocol", "cutoff_length", "grace", "memory_limit", *Command._fields[1:]]
-    facts = [digests, wrapper_version(scenario), [getattr(scenario, key) for key in keys]]
+    digests = [digest(path) for _, path in files if is_program(path) or not LOG.search(path.name)]
+    keys = ["algo", "command", "protocol", "cutoff_length", "grace", "memory_limit", "param_format", "param_formats"]
+    call = [getattr(scenario, key) for key in keys]
+    call += [scenario.solved_exit_codes or [0, 10, 20], scenario.quality_pattern, scenario.answer_pattern]
+    facts = [digests, wrapper_version(scenario), call]
     return blake2b(json.dumps(facts, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 def wrapper_version(scenario: Scenario) -> str:
     """Its reply to `--version`. A wrapper without that word would take it for an instance, and is not asked."""
-    files = (path for _, path in _named_files(scenario) if _is_program(path) and path.stat().st_size < HALF_SAMPLE)
+    files = (path for _, path in _named_files(scenario) if is_program(path) and path.stat().st_size < HALF_SAMPLE)
     if not (scenario.algo and any(b"--version" in path.read_bytes() for path in files)):
         return ""
     return _ask_version(scenario.algo, scenario.execdir)
@@ -99,41 +96,20 @@ def _ask_version(algo: str, execdir: str | None) -> str:
     return "" if process.returncode else reply[:1000].decode(errors="replace").strip()
 
 
-def _stamp(path: Path) -> str:
-    facts = path.stat()
-    return f"{facts.st_size}:{facts.st_mtime_ns}"
-
-
-def _digest(path: Path) -> str:
-    return _read_digest(path, _stamp(path))
-
-
-@lru_cache(maxsize=64)
-def _read_digest(path: Path, _stamp: str) -> str:
-    """Of the content; above 64 MB, of the size and both ends."""
-    with path.open("rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        digest = blake2b(b"%d " % size, digest_size=8)
-        for start in sorted({0, max(0, size - HALF_SAMPLE)}):
-            file.seek(start)
-            digest.update(file.read(min(size, HALF_SAMPLE)))
-    return digest.hexdigest()
-
-
 def instance_digest(instance: str, execdir: Path) -> str:
     """Empty if the name is no readable file."""
     path = execdir / instance
-    return _digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else ""
+    return digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else ""
 
 
 def stamped_digest(instance: str, execdir: Path) -> str:
     """With the file's size and time, so that a resume need not read it again."""
-    digest = instance_digest(instance, execdir)
-    return digest and f"{digest}:{_stamp(execdir / instance)}"
+    content = instance_digest(instance, execdir)
+    return content and f"{content}:{stamp(execdir / instance)}"
 
 
 def has_changed(instance: str, execdir: Path, stamped: str) -> bool:
-    digest, _, stamp = stamped.partition(":")
-    if not digest or (os.path.isfile(execdir / instance) and _stamp(execdir / instance) == stamp):
+    content, _, then = stamped.partition(":")
+    if not content or (os.path.isfile(execdir / instance) and stamp(execdir / instance) == then):
         return False
-    return instance_digest(instance, execdir) != digest
+    return instance_digest(instance, execdir) != content

@@ -111,7 +111,7 @@ class DriverJob(Job):
 class Slurm(Job):
     workers: int = key(1, "Array tasks.", ge=1, le=10_000)
     slots: int = key(1, "Solver runs at once in each worker.", ge=1, le=4096)
-    cpus_per_run: int = key(1, "CPUs for each solver run.", ge=1, le=4096)
+    cpus_per_run: int | None = key(None, "CPUs for each solver run. Default: the top-level key.", ge=1, le=4096)
     time: Time | None = key(
         None,
         "Time limit of one worker; those that end are replaced. Default: to fit the budget, up to 4h or 4 cutoffs.",
@@ -135,11 +135,18 @@ class Scenario(Section):
     command: Words = key("", "The solver itself, with `{params}`, `{instance}`, `{seed}` and `{cutoff}`.")
     param_format: Words = key("--{name}={value}", "How `command` is given a parameter.")
     param_formats: dict[str, Words | dict[str, Words]] = key({}, "By parameter: another format, or one for each value.")
-    solved_exit_codes: Annotated[list[int], BeforeValidator(_listed)] = key(
-        [0, 10, 20], "The exit codes of `command` that mean solved. 10 is SAT and 20 UNSAT."
+    solved_exit_codes: Annotated[list[int], BeforeValidator(_listed)] | None = key(
+        None, "The exit codes of `command` that mean solved. Default: its standard answer decides."
     )
     quality_pattern: Pattern | None = key(None, "A regular expression whose group is the quality in its output.")
-    answer_pattern: Pattern | None = key(None, "Likewise for the status word.")
+    answer_pattern: Pattern | None = key(None, "Likewise for the status word. It overrules the exit code.")
+    clock: Annotated[Literal["auto", "cpu", "wall"], Lower] = key(
+        "auto", "How `command` is timed: `cpu`, `wall`, or `auto`, the wall time that an idle machine would take."
+    )
+    cpus_per_run: int = key(1, "CPUs for each solver run.", ge=1, le=4096)
+    depends_on: Annotated[list[Annotated[Line, Field(min_length=1)]], BeforeValidator(_listed)] = key(
+        [], "Further files, folders and programs that results depend on. A change to one is noticed."
+    )
     paramfile: Line = key(..., "The parameter file.")
     grid_points: int = key(GRID_POINTS, "How many values of a range the ILS approaches try.", ge=2, le=1000)
     instance_file: Line | None = key(None, "The training instances: a file with one per line, a folder or a glob.")
@@ -162,7 +169,10 @@ class Scenario(Section):
         "mean", "`mean`, `median`, or `parK`, which charges a failure K cutoffs (`par10`, `mean10`)."
     )
     quality_floor: float | None = key(None, "The least possible quality. It allows capping under `quality`.")
-    deterministic: bool = key(True, "`false` compares configurations on matched (instance, seed) pairs.")
+    anytime: bool = key(False, "The quality of a run that was stopped counts as fully as that of a finished one.")
+    deterministic: bool = key(
+        True, "`false` compares configurations on matched (instance, seed) pairs. `{seed}` in `command` implies it."
+    )
     instance_shuffle: bool | None = key(None, "Shuffle the instances before the search. Default: only under `racing`.")
     instance_shuffle_seed: int | None = key(None, "The seed of that shuffle. Default: `num_run`.")
     num_run: int = key(0, "The seed of all randomness.")
@@ -171,7 +181,10 @@ class Scenario(Section):
     cpu_budget: Time | None = key(None, "Budget in solver time, summed over all runs.", mutable=True)
     max_runs: int | None = key(None, "Budget in solver runs, capped ones included.", mutable=True, ge=1)
     confirm: float = key(0.15, "The most of the budget that the final race may use.", mutable=True, ge=0, lt=1)
-    cores: int = key(0, "Local runs at once. 0 means the CPUs that this process may use.", mutable=True, ge=0, le=4096)
+    outage_timeout: Time = key(600, "How long to wait while no known good run succeeds anywhere.", mutable=True)
+    cores: int = key(
+        0, "Local runs at once. 0 means as many as this process has CPUs for.", mutable=True, ge=0, le=4096
+    )
     slurm: Slurm | None = key(None, "Sends the runs to Slurm; see below.", mutable=True)
 
     approach: Annotated[Literal["focused", "basic", "random", "paramils", "racing"], Lower] = key(
@@ -208,7 +221,14 @@ class Scenario(Section):
 
     @property
     def slots(self) -> int:
-        return self.slurm.workers * self.slurm.slots if self.slurm else self.cores or len(os.sched_getaffinity(0))
+        if self.slurm:
+            return self.slurm.workers * self.slurm.slots
+        return self.cores or max(1, len(os.sched_getaffinity(0)) // self.cpus_per_run)
+
+    @property
+    def run_cpus(self) -> int:
+        """The CPUs allotted to one run."""
+        return (self.slurm and self.slurm.cpus_per_run) or self.cpus_per_run
 
     @property
     def wall_limit(self) -> float:

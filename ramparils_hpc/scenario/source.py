@@ -22,6 +22,7 @@ class Source:
     places: dict[KeyPath, str] = field(default_factory=dict)
     folder: Path = field(default_factory=Path.cwd)
     notes: list[str] = field(default_factory=list)  # remarks for the user
+    classic: bool = False  # written for ParamILS or SMAC
 
     def place(self, *path: str | int) -> str:
         """Where the key stands, or else the nearest section around it."""

@@ -33,6 +33,8 @@ def validate(source: Source) -> Scenario:
         source.places["instance_file",] = source.place("instances")
     if source.data.get("slurm") == "":
         data["slurm"] = {}
+    if "{seed}" in str(data.get("command")):
+        data.setdefault("deterministic", False)
     retired = [name for name in _RETIRED if data.pop(name, None) is not None]
     try:
         scenario = Scenario.model_validate(data)
@@ -94,6 +96,8 @@ def _check_together(scenario: Scenario, source: Source) -> None:
         raise refuse("the solver would never see the parameters. Add {params} to command.", "command")
     if scenario.command and scenario.run_obj == "quality" and not scenario.quality_pattern:
         raise refuse("the quality has to be read from the output. Add quality_pattern.", "run_obj")
+    if scenario.algo and scenario.clock != "auto":
+        raise refuse("a wrapper reports its own runtime. Remove clock, or use `command`.", "clock")
     if "{value}" not in scenario.param_format:
         raise refuse("the solver would never see a value. Add {value} to param_format.", "param_format")
     if [scenario.instance_file, scenario.instances, scenario.instance_seed_file].count(None) != 2:

@@ -3,21 +3,18 @@
 import heapq
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ..space.model import Config
 from .budget import Amount
 from .context import Search
+from .state import Finalist
 from .table import BETTER
 from .want import Need, Request, Step, Want, covers, request
 
 RECENT = 4
 MARGIN = 1.3
-
-
-class Finalist(NamedTuple):
-    config: Config
-    lost_on: int  # the runs on which it lost its place; fewer than these cannot give it back
+# To replace the start, a noisy solver's winner must lead by this many standard deviations of the noise.
+CLEAR_LEAD, FEWEST_FRESH_RUNS = 2.0, 3
 
 
 def finalists(search: Search) -> list[Finalist]:
@@ -39,12 +36,12 @@ def finalists(search: Search) -> list[Finalist]:
 
 def cost(search: Search, field: list[Finalist]) -> Amount:
     """What it would take to give all finalists all runs."""
-    n, runs, seconds = len(search.table.tasks), 0, 0.0
+    n, runs, seconds = search.fresh_runs if search.state.noise else len(search.table.tasks), 0, 0.0
     usual = search.wall_time / search.finished if search.finished else search.scenario.cutoff_time
     for config, _ in field:
         # A short cutoff hides both how long runs take and which of them will have to be redone.
         record = search.table[config.id]
-        missing = n - len(record) * (search.table.cutoff == search.scenario.cutoff_time)
+        missing = n - len(record) * (search.table.cutoff == search.scenario.cutoff_time and not search.state.noise)
         runs += missing
         seconds += missing * max(usual, record.wall_time / max(1, len(record))) * MARGIN
     seconds *= search.scenario.cutoff_time / search.table.cutoff
@@ -81,11 +78,25 @@ def winner(search: Search, field: list[Finalist]) -> Config:
     """Each pair is judged on the longest prefix that settles it. The first runs to finish are the fast ones."""
     table = search.table
     sound = [finalist for finalist in field if not search.answers.refuted(finalist.config.id)]
-    best = sound[0].config
+    best = sound[0].config if sound else search.start
     for rival, lost_on in sound[1:]:
         shared, longest = sorted((table.finished(rival.id), table.finished(best.id)))
-        for n in range(longest, max(shared, lost_on, 1) - 1, -1):
+        for n in range(longest, max(shared, lost_on * (not search.is_on_fresh_runs), 1) - 1, -1):
             if (order := table.compare(rival.id, best.id, n)) is not None:
                 best = rival if order == BETTER else best
                 break
-    return best
+    return search.start if search.is_on_fresh_runs and _may_be_luck(search, best) else best
+
+
+def _may_be_luck(search: Search, best: Config) -> bool:
+    """Whether noise alone could explain its lead over the start, on the runs that both have.
+
+    With a relative noise s, the difference of the two totals has a standard deviation of s * sqrt(sum of cost^2).
+    """
+    table, ids = search.table, (search.start.id, best.id)
+    n = min(map(table.finished, ids))
+    if n < FEWEST_FRESH_RUNS or any(table[name].crashes(n) for name in ids):
+        return False
+    highest = math.inf if table.objective.quality else table.cutoff  # a penalty is no measure of the noise
+    spread = search.state.noise * math.hypot(*(min(cost, highest) for name in ids for cost in table[name].costs[:n]))
+    return n * (table.score(ids[0], n) - table.score(ids[1], n)) < CLEAR_LEAD * spread

@@ -1,21 +1,21 @@
 """What all approaches share: the results so far, the committed state, and the way to ask for more."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from random import Random
 from typing import Any
 
 from ..records import CAPPED, CRASHED, SOLVED, TEST, Run, Task
+from ..scenario.instances import FRESH_RUNS, SEEDED_RUNS, repeated_tasks
 from ..scenario.schema import Scenario
 from ..space.model import Config, Space
-from .answers import Answers
+from .answers import Jury, Lookup
 from .budget import Budget
 from .deepening import schedule
 from .objective import Objective
-from .state import Event, Reign, Score, State
+from .state import SEARCH, Event, Reign, Score, State
 from .table import Table
 from .want import Need, T, Want, covers, requests
 
@@ -30,17 +30,31 @@ def _at_once(work: Callable[[], T]) -> Future[T]:
 
 class Search:
     def __init__(
-        self, scenario: Scenario, space: Space, start: Config, tasks: list[Task], state: State | None = None
+        self,
+        scenario: Scenario,
+        space: Space,
+        start: Config,
+        tasks: list[Task],
+        state: State | None = None,
+        expected: Mapping[str, bool] | None = None,
+        lookup: Lookup = lambda _: {},
     ) -> None:
         self.scenario, self.space, self.start = scenario, space, start
         self.state = state or State(start, start, start)
         self.reigns: list[Reign] = []
         self.budget = Budget(scenario)
         self.phases = schedule(scenario, len(tasks))
+        self.fresh_runs = max(len(tasks), FRESH_RUNS)
+        if self.is_on_fresh_runs:
+            tasks = repeated_tasks(tasks, self.fresh_runs, fresh=True)
+        elif self.state.noise and scenario.approach not in ("basic", "random"):
+            tasks = repeated_tasks(tasks, scenario.max_fidelity or max(len(tasks), SEEDED_RUNS))
+            self.phases[-1] = self.phases[-1]._replace(n=len(tasks))
         self.phase = self.phases[self.state.phase]
-        self.table = Table(tasks, Objective.of(scenario), self.phase.cutoff)
-        self.table.reorder([int(position) for position in self.state.order.split()])
-        self.answers = Answers(start.id)
+        self.table = Table(tasks, Objective.of(scenario, expected), self.phase.cutoff)
+        self.table.reorder([] if self.is_on_fresh_runs else self.state.positions)
+        self.answers = Jury(space, start, expected or {}, lookup)
+        self.reported_time = self.start_time = 0.0  # the runtimes of all runs, and of the start's
         self.outbox: list[State | Reign | Event] = []
         self.evals, self.capped = self.state.evals, self.state.capped
         self.finished = self.crashed = self.valid = 0
@@ -56,6 +70,11 @@ class Search:
         self._carried: list[Run] = []
 
     @property
+    def is_on_fresh_runs(self) -> bool:
+        """The final race of a noisy solver has runs of its own, since the finalists were picked for their luck."""
+        return bool(self.state.noise and self.scenario.confirm) and self.state.stage != SEARCH
+
+    @property
     def overhead(self) -> float:
         """The wall time that a solved run takes beyond what it reports."""
         return self.total_overhead / max(1, self.valid)
@@ -69,6 +88,9 @@ class Search:
         if self.table.cutoff < self.scenario.cutoff_time:
             self._carried.append(run)
         outcome, wall_time = run.outcome, run.wall_time
+        if run.runtime > 0:
+            self.reported_time += min(run.runtime, run.cutoff)
+            self.start_time += min(run.runtime, run.cutoff) * (run.config_id == self.start.id)
         if outcome == CAPPED:
             return
         self.finished += 1
@@ -80,10 +102,12 @@ class Search:
             if wall_time > run.runtime:
                 self.total_overhead += wall_time - run.runtime
             self.answers.add(run.instance, run.status, run.config_id)
+            if config and run.instance in self.answers.disputed:
+                self.answers.note_config(config)
         elif outcome == CRASHED:
             self.crashed += 1
-        elif self.table.objective.quality:
-            self.valid += not math.isnan(self.table.objective.cost(run, run.cutoff) or 0.0)
+        else:
+            self.valid += self.table.objective.succeeded(run)
 
     def enter_phase(self, number: int) -> None:
         """Results carry over as far as the new cutoff allows."""

@@ -1,16 +1,20 @@
 """A whole tuning run: its phases, the final race, and the checks that can cut in at any step."""
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 
+from ..space.model import Config
 from . import confirm
 from .context import Search
 from .ils import Ils
+from .judge import Judge
 from .state import BROKEN, CONFIRM, DONE, SEARCH
 from .team import Team
-from .want import Step, Want, request
+from .want import RESTART, SETTLE, Request, Step, Want, request
 
 SCREEN_INSTANCES, SCREEN_RANDOM, SCREEN_NEIGHBOURS = 5, 20, 40
+CROSS_CHECK_SHARE = 0.02  # of the solver time
+CROSS_CHECK_REACH = 8  # tasks without an answer that are passed over
 
 
 def is_finished(search: Search) -> bool:
@@ -20,27 +24,35 @@ def is_finished(search: Search) -> bool:
 def tuning(team: Team) -> Step[None]:
     search = team.lead
     if search.state.budget != search.budget.label:
-        search.commit(
-            stage=SEARCH, budget=search.budget.label, **(_sequel(search) if search.state.stage == DONE else {})
-        )
+        was_on_fresh_runs, sequel = search.is_on_fresh_runs, _sequel(search) if search.state.stage == DONE else {}
+        search.commit(stage=SEARCH, budget=search.budget.label, finalists=(), **sequel)
+        if was_on_fresh_runs:
+            yield RESTART
     if search.state.stage == SEARCH:
-        yield from team.together([_phases(member, lambda: _closing(search)) for member in team.searches])
+        steps = [_phases(member, lambda: _closing(search)) for member in team.searches]
+        yield from _with_cross_checks(search, team.together(steps))
+        if search.state.exhausted or _only_crashes(search):
+            yield SETTLE  # there is budget left, so if results are voided the search can go on
     if _only_crashes(search):
         search.commit(stage=BROKEN)
         return
     search.spare = tuple
-    field = confirm.finalists(search)
+    field = list(search.state.finalists) or confirm.finalists(search)
     if search.scenario.confirm:
-        last = len(search.phases) - 1
+        last, was_on_fresh_runs = len(search.phases) - 1, search.is_on_fresh_runs
         search.enter_phase(last)
-        search.commit(stage=CONFIRM, phase=last, fidelity=search.state.fidelity * (search.state.phase == last))
+        fidelity = search.state.fidelity * (search.state.phase == last)
+        search.commit(stage=CONFIRM, phase=last, fidelity=fidelity, finalists=tuple(field))
+        if search.is_on_fresh_runs != was_on_fresh_runs:
+            yield RESTART
         search.note("confirm", finalists=len(field))
         yield from _until(lambda: search.budget.over, confirm.race(search, field))
+    yield SETTLE
     best = confirm.winner(search, field if search.scenario.confirm else field[: 1 + len(search.others)])
     if not search.reigns and best != search.start:
         search.crown(search.start, search.table.finished(search.start.id))
     search.crown(best, search.table.finished(best.id))
-    search.commit(stage=DONE)
+    search.commit(stage=DONE, finalists=())
     search.note("summary", state=search.state, incumbents=len({reign.config for reign in search.reigns}) - 1)
 
 
@@ -50,6 +62,44 @@ def _sequel(search: Search) -> dict[str, object]:
     if search.scenario.approach == "racing":
         fidelity = max(fidelity, min(search.table.finished(best.id), search.phase.n))
     return {"home": best, "current": best, "fidelity": fidelity}
+
+
+def _with_cross_checks(search: Search, step: Step[None]) -> Step[None]:
+    """Adds the start's runs, one at a time, on tasks where the incumbent has answered SAT or UNSAT.
+
+    A fast liar is exposed only when a sound configuration finishes the same instance, and slower ones are mostly capped
+    before that. The final race needs these runs too.
+    """
+    asked: Request | None = None
+    for want in step:
+        table, start = search.table, search.start
+        if asked and (
+            asked.key.cutoff != table.cutoff or table[start.id].cost(table.index[asked.key[1:3]]) is not None
+        ):
+            asked = None
+        if not asked and search.start_time < CROSS_CHECK_SHARE * search.reported_time:
+            missing = islice(table.missing(start.id, table.finished(search.state.incumbent.id)), CROSS_CHECK_REACH)
+            unchecked = (index for index in missing if search.answers.rests_on_trust(table.tasks[index].instance))
+            asked = next((request(table, start, index, None, "search") for index in unchecked), None)
+        if asked:
+            others = (other for other in want.runs if other.key != asked.key)
+            want = want._replace(runs=chain([asked], others))
+        yield want
+
+
+def _rematch(search: Search) -> Step[None]:
+    """After results were voided, the latest incumbents meet again on those that stand."""
+    n = min(max(search.state.fidelity, search.reigns[-1].n_runs if search.reigns else 0), search.phase.n)
+    rivals = [*dict.fromkeys(reign.config for reign in reversed(search.reigns))][: confirm.RECENT + 1]
+    judge = Judge(search, n)
+    while n and (winner := (yield from judge.first_better(_but_incumbent(search, rivals), search.state.incumbent))):
+        search.crown(winner, n)
+        search.commit(home=winner, current=winner)
+    search.commit(rematch=False)
+
+
+def _but_incumbent(search: Search, configs: list[Config]) -> list[Config]:
+    return [config for config in configs if config != search.state.incumbent]
 
 
 def _phases(search: Search, closing: Callable[[], bool]) -> Step[None]:
@@ -87,6 +137,8 @@ def _guarded(search: Search) -> Step[None]:
             best = sound or search.start
             search.crown(best, search.table.finished(best.id))
             search.commit(home=best, current=best)
+        if search.state.rematch:
+            yield from _rematch(search)
 
         def shaken() -> bool:
             return _only_crashes(search) or search.answers.refuted(search.state.incumbent.id)

@@ -8,6 +8,14 @@ from ..space.model import Config
 SEARCH, CONFIRM, DONE, BROKEN = "search", "confirm", "done", "broken"
 
 
+class Finalist(NamedTuple):
+    config: Config
+    lost_on: int  # the runs on which it lost its place; fewer than these cannot give it back
+
+
+Finalists = tuple[Finalist, ...]
+
+
 @dataclass(frozen=True)
 class State:
     """A row of state.csv. The search can be entered from the top with any of them."""
@@ -31,6 +39,13 @@ class State:
     gated: int = 0
     evals: int = 0
     capped: int = 0
+    finalists: Finalists = ()  # during the final race
+    noise: float = 0.0  # the relative spread of a solver that was declared deterministic and is not
+    rematch: bool = False  # results were voided, so the latest incumbents have to meet again
+
+    @property
+    def positions(self) -> list[int]:
+        return [int(float(position)) for position in self.order.split()]  # pandas saves a lone 0 as 0.0
 
 
 class Reign(NamedTuple):

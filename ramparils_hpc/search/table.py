@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from ..records import CAPPED, Run, RunKey, Task
-from .objective import Objective
+from .objective import INVALID, Objective, was_stopped
 
 BETTER, TIE, WORSE = -1, 0, 1
 # Sums of the same costs in another order differ by rounding, and must still tie.
@@ -42,6 +42,15 @@ class Record:
             self.costs.append(cost)
             self.totals.append(self.totals[-1] + (0.0 if math.isnan(cost) else cost))
 
+    def rebuilt(self, places: Mapping[int, int], invalid: int | None = None) -> "Record":
+        """A copy with each task moved to its new place, and with the cost of the task `invalid` struck out."""
+        record = Record()
+        for index, cost in [*enumerate(self.costs), *self.ahead.items()]:
+            record.finish(places.get(index, index), INVALID if index == invalid else cost)
+        record.bounds = {places.get(index, index): bound for index, bound in self.bounds.items()}
+        record.wall_time = self.wall_time
+        return record
+
     def crashes(self, n: int) -> int:
         return sum(index < n for index in self.invalid) if self.invalid else 0
 
@@ -63,6 +72,7 @@ class Table:
         self.index: dict[tuple[str, int], int] = {task: index for index, task in enumerate(tasks)}
         self.records: dict[str, Record] = {}
         self.changed: set[str] = set()
+        self._stopped: dict[str, list[Run]] = {}  # by instance, those whose quality counts until a run finishes there
         self.archive = archive or {}  # earlier runs, which are added when their configuration is first looked at
 
     def __getitem__(self, config_id: str) -> Record:
@@ -91,6 +101,13 @@ class Table:
 
     def add(self, run: Run) -> None:
         """Of duplicates, the first finished run counts."""
+        finished = self.objective.finished
+        if finished is not None:
+            self.objective.note_finish(run)
+            for stopped in self._stopped.pop(run.instance, ()) if run.instance in finished else ():
+                name, index = stopped.config_id, self.index[stopped.instance, stopped.seed]
+                self.records[name] = self.records[name].rebuilt({}, invalid=index)
+                self.changed.add(name)
         cost = self.objective.cost(run, self.cutoff)
         if cost is None:
             if run.outcome == CAPPED:
@@ -99,6 +116,8 @@ class Table:
             record, index = place
             record.finish(index, cost)
             record.wall_time += run.wall_time
+            if finished is not None and was_stopped(run) and not math.isnan(cost):
+                self._stopped.setdefault(run.instance, []).append(run)
             if cost < self.objective.floor:
                 self.objective = self.objective._replace(floor=-math.inf)
 
@@ -112,12 +131,7 @@ class Table:
         self.tasks = [*(self.tasks[old] for old in order), *self.tasks[len(order) :]]
         self.index = {task: index for index, task in enumerate(self.tasks)}
         new = {old: index for index, old in enumerate(order)}
-        for config_id, old in self.records.items():
-            record = self.records[config_id] = Record()
-            for index, cost in [*enumerate(old.costs), *old.ahead.items()]:
-                record.finish(new.get(index, index), cost)
-            record.bounds = {new.get(index, index): bound for index, bound in old.bounds.items()}
-            record.wall_time = old.wall_time
+        self.records = {config_id: record.rebuilt(new) for config_id, record in self.records.items()}
 
     def finished(self, config_id: str) -> int:
         return len(self[config_id].costs)

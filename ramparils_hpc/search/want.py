@@ -29,6 +29,11 @@ class Want(NamedTuple):
     spare: Iterable[Request] = ()
 
 
+# The search goes on only once every doubt about the results so far is settled. If some are voided, it is restarted.
+SETTLE = Want(keeps=lambda _: False)
+# The search has committed a state with another list of tasks, and is to be restarted from it.
+RESTART = Want(keeps=lambda _: False)
+
 T = TypeVar("T")
 Step = Generator[Want, None, T]
 
@@ -63,6 +68,7 @@ def finish(table: Table, configs: list[Config], purpose: str) -> Step[None]:
     n = len(table.tasks)
     while needs := {config.id: Need(config, n) for config in configs if table.finished(config.id) < n}:
         yield Want(requests(table, needs.values(), purpose, pruning=False), covers(table, needs))
+    yield SETTLE
 
 
 def covers(table: Table, needs: dict[str, Need]) -> Callable[[RunKey], bool]:

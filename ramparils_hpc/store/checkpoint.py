@@ -1,29 +1,41 @@
 """The CSVs from which a run resumes."""
 
 import json
-from collections.abc import Iterator
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 from ..errors import InputError
-from ..records import Incumbent, Run
-from ..search.state import State
+from ..records import Incumbent, Origin, Run
+from ..search.state import Finalist, Finalists, State
 from ..space.model import Config, Space
+from ..worker.identity import Identity, identity_id
 from .csvlog import START, CsvLog, Position, damaged, last_rows, read_rows, split_row
+from .files import fresh
+from .respelling import stored_config
 
 RUNS, CONFIGS, TRAJECTORY, STATE, INSTANCES = "runs.csv", "configs.csv", "trajectory.csv", "state.csv", "instances.csv"
-FILES = (STATE, TRAJECTORY, RUNS, CONFIGS, INSTANCES)
-INSTANCE_COLUMNS = ["instance", "digest"]
-_STATE_FIELDS = sorted(fields(State), key=lambda field: field.type is Config)
+VOIDED, CONTROLS, SOLVERS = "voided.csv", "controls.csv", "solvers.csv"
+FILES = (STATE, TRAJECTORY, VOIDED, CONTROLS, RUNS, SOLVERS, CONFIGS, INSTANCES)  # each may rely on those after it
+INSTANCE_COLUMNS, VOIDED_COLUMNS = ["instance", "digest"], [*Run._fields, "reason"]
+SOLVER_COLUMNS = ["solver", "since", "files"]
+LATEST_BYTES = 200_000
+EDIT_CHECK_INTERVAL = 2.0
+_ADDED_IN_2 = ("finalists", "noise", "rematch")
+_STATE_FIELDS = sorted(fields(State), key=lambda field: (field.name in _ADDED_IN_2, field.type is Config))
+_TRUE = frozenset(["True", "TRUE", "true"])
 
 
 def _parse_run(cells: list[str]) -> Run:
     config, instance, seed, cutoff, status, outcome, runtime, censored, quality, runhash, wall, cpu = cells[:12]
     key = intern(config), intern(instance), int(seed), float(cutoff)
-    seen = status, outcome, float(runtime or "nan"), censored == "True", float(quality or "nan"), runhash
-    where = cells[12], cells[13], cells[14], float(cells[15]), cells[16], int(cells[17])
+    seen = status, outcome, float(runtime or "nan"), censored in _TRUE, float(quality or "nan"), runhash
+    where = cells[12], cells[13], cells[14], float(cells[15]), cells[16], int(cells[17]), cells[18], cells[19]
     # Skips the named tuple's own constructor, which a million rows would feel.
     return tuple.__new__(Run, (*key, *seen, float(wall), float(cpu), *where))
 
@@ -32,8 +44,49 @@ def _parse_incumbent(cells: list[str]) -> Incumbent:
     return Incumbent(float(cells[0]), float(cells[1]), cells[2], float(cells[3] or "nan"), int(cells[4]), int(cells[5]))
 
 
+def read_voided(folder: Path) -> dict[Origin, Run]:
+    """The results that do not count."""
+    return {run.origin: run for run in read_rows(folder / VOIDED, VOIDED_COLUMNS, _parse_run)}
+
+
 def read_runs(folder: Path, config_ids: set[str] | None = None, since: Position = START) -> Iterator[Run]:
-    return read_rows(folder / RUNS, Run._fields, _parse_run, config_ids, since)
+    """The results that stand: those in runs.csv that voided.csv has not withdrawn."""
+    runs, voided = read_rows(folder / RUNS, Run._fields, _parse_run, config_ids, since), read_voided(folder)
+    return (run for run in runs if run.origin not in voided) if voided else runs
+
+
+def read_controls(folder: Path) -> Iterator[Run]:
+    return read_rows(folder / CONTROLS, Run._fields, _parse_run)
+
+
+def read_solver(folder: Path) -> Identity | None:
+    """The files of the solver that the run is tuning. None until a result has come from it."""
+    return [None, *read_rows(folder / SOLVERS, SOLVER_COLUMNS, lambda cells: json.loads(cells[2]))][-1]
+
+
+def accept_new_solver(folder: Path) -> None:
+    """The next result decides anew which files are the solver, and no earlier result is repeated to check on it."""
+    if (folder / RUNS).exists():
+        with closing(CsvLog(folder / SOLVERS, SOLVER_COLUMNS)) as log:
+            log.append([["", fresh(folder / RUNS).stat().st_size, "null"]])
+            log.sync()
+
+
+def read_latest_runs(folder: Path) -> Iterator[Run]:
+    """The last thousand or so results, but none from before the user accepted a new solver."""
+    accepted = (int(since) for solver, since, _ in read_rows(folder / SOLVERS, SOLVER_COLUMNS, list) if not solver)
+    with (folder / RUNS).open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - LATEST_BYTES, *(size - 1 for size in accepted)))
+        file.readline()
+        return read_runs(folder, since=Position(file.tell(), 2))
+
+
+def check_complete(folder: Path) -> None:
+    """A search that has taken steps cannot go on, or be reported, without the results that it took them on."""
+    for name in (RUNS, CONFIGS):
+        missing = not (folder / name).exists() or not (folder / name).stat().st_size
+        if missing and last_rows(folder / STATE, "repeat"):
+            raise InputError(folder / name, "this file is missing or empty. Restore it, or start a new run.")
 
 
 def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
@@ -42,7 +95,7 @@ def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
         for offset in offsets:
             file.seek(offset)
             try:
-                runs.append(_parse_run(split_row(file.readline())))
+                runs.append(_parse_run([*split_row(file.readline()), "", ""]))
             except (ValueError, IndexError):
                 raise damaged(f"{folder / RUNS}, at byte {offset}") from None
     return runs
@@ -53,21 +106,29 @@ def read_trajectory(folder: Path) -> list[Incumbent]:
 
 
 def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Config]:
-    return {
-        cells[0]: space.config({name: intern(v) for name, v in zip(space.parameters, cells[1:], strict=True) if v})
-        for cells in read_rows(folder / CONFIGS, ["config_id", *space.parameters], list, wanted)
-    }
+    rows = read_rows(folder / CONFIGS, ["config_id", *space.parameters], lambda row: stored_config(row, space), wanted)
+    return {config.id: config for config in rows if config}
 
 
 def last_states(folder: Path, space: Space) -> tuple[float, dict[int, State]]:
     """The clock at the last step, and the last step of each search."""
     rows = last_rows(folder / STATE, "repeat")
-    readers: dict[Any, Any] = {Config: lambda cell: space.config(json.loads(cell)), bool: "True".__eq__}
+    readers: dict[Any, Any] = {
+        Config: lambda cell: space.config(json.loads(cell)),
+        Finalists: lambda cell: tuple(Finalist(space.config(values), n) for values, n in json.loads(cell)),
+        bool: _TRUE.__contains__,
+    }
+
+    def state(row: dict[str, str]) -> State:
+        stored = (field for field in _STATE_FIELDS if row.get(field.name) or field.name not in _ADDED_IN_2)
+        return State(**{field.name: readers.get(field.type, field.type)(row[field.name]) for field in stored})
+
     try:
-        states = [State(**{f.name: readers.get(f.type, f.type)(row[f.name]) for f in _STATE_FIELDS}) for row in rows]
+        states = [state(row) for row in rows]
         elapsed = max((float(row["elapsed"]) for row in rows), default=0.0)
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(folder / STATE, "one of the last rows is damaged. Delete that line.") from None
+        remedy = "If the file was edited, restore it; otherwise delete that line."
+        raise InputError(folder / STATE, f"one of the last rows is damaged. {remedy}") from None
     return elapsed, {state.repeat: state for state in sorted(states, key=lambda state: state.repeat)}
 
 
@@ -76,16 +137,21 @@ class Checkpoint:
 
     def __init__(self, folder: Path, space: Space, *, fence: bool = False) -> None:
         self.folder, self._space = folder, space
+        self.before_restoring: Callable[[str], None] = lambda _: None  # may raise, if the files are a successor's
         headers = {
             STATE: ["elapsed", *(field.name for field in _STATE_FIELDS)],
             TRAJECTORY: list(Incumbent._fields),
+            VOIDED: VOIDED_COLUMNS,
+            CONTROLS: list(Run._fields),
             RUNS: list(Run._fields),
+            SOLVERS: SOLVER_COLUMNS,
             CONFIGS: ["config_id", *space.parameters],
             INSTANCES: INSTANCE_COLUMNS,
         }
-        self._logs = {name: CsvLog(folder / name, headers[name], fence=fence) for name in FILES}
+        self._logs = {name: CsvLog(folder / name, headers[name], fence=fence, widen=name == STATE) for name in FILES}
         self._known = self._logs[CONFIGS].first_cells()
         self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
+        self._checked = time.monotonic()
         self.digests = dict(self._logs[INSTANCES].read(lambda cells: (cells[0], cells[1])))
 
     def add_configs(self, configs: list[Config]) -> None:
@@ -102,29 +168,58 @@ class Checkpoint:
     def add_runs(self, runs: list[Run]) -> None:
         self._logs[RUNS].append(runs)
 
+    def add_voided(self, voided: list[tuple[Run, str]]) -> None:
+        """Results that do not count, each with the reason. Those that are in runs.csv stay there."""
+        self._logs[VOIDED].append((*run, reason) for run, reason in voided)
+
+    def add_controls(self, runs: list[Run]) -> None:
+        self._logs[CONTROLS].append(runs)
+
+    def add_solver(self, identity: Identity) -> None:
+        self._logs[SOLVERS].append(
+            [[identity_id(identity), self._logs[RUNS].size, json.dumps(identity, sort_keys=True)]]
+        )
+
     def add_incumbent(self, incumbent: Incumbent) -> None:
         self._waiting[TRAJECTORY].append(incumbent)
 
     def add_state(self, elapsed: float, state: State) -> None:
         """A configuration is stored as its changes from the default, inactive ones included."""
         default = self._space.default.values.items()
-        cells = (getattr(state, field.name) for field in _STATE_FIELDS)
-        self._waiting[STATE].append(
-            [elapsed]
-            + [json.dumps(dict(sorted(c.values.items() - default))) if isinstance(c, Config) else c for c in cells]
-        )
+
+        def changes(config: Config) -> dict[str, str]:
+            return dict(sorted(config.values.items() - default))
+
+        def cell(value: object) -> object:
+            if isinstance(value, tuple):
+                return json.dumps([[changes(config), lost_on] for config, lost_on in value])
+            return json.dumps(changes(value)) if isinstance(value, Config) else value
+
+        self._waiting[STATE].append([elapsed, *(cell(getattr(state, field.name)) for field in _STATE_FIELDS)])
 
     def sync_configs(self) -> None:
         self._logs[CONFIGS].sync()
 
     def sync(self) -> None:
+        if time.monotonic() - self._checked >= EDIT_CHECK_INTERVAL:
+            self.undo_edits()
         for name in reversed(FILES):
             self._logs[name].append(self._waiting.get(name, ()))
             self._waiting.get(name, []).clear()
-            self._logs[name].sync()
+            try:
+                self._logs[name].sync()
+            except OSError:
+                if self._logs[name].is_intact():
+                    raise
+                self.undo_edits()
 
-    def is_current(self) -> bool:
-        return self._logs[STATE].is_current()
+    def undo_edits(self) -> None:
+        """Restores each file that was saved over or removed while the run was writing to it."""
+        self._checked = time.monotonic()
+        for name, log in self._logs.items():
+            if not log.is_intact():
+                self.before_restoring(name)
+                log.restore()
 
     def close(self) -> None:
         for log in self._logs.values():

@@ -1,15 +1,18 @@
 """An append-only CSV file. A row exists once its newline does."""
 
 import csv
+import errno
 import io
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from sys import intern
-from typing import NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 from ..errors import InputError
 from ..mailbox import append
@@ -19,6 +22,7 @@ T = TypeVar("T")
 # A spreadsheet would run a cell that starts like this. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*(?:[=@]|[-+].*[(|!])")
 _MAY_BE_FORMULA = re.compile(r"[=@(|!]")
+NEW_COLUMNS = {"runs.csv": 2, "state.csv": 3}  # since format version 1
 csv.field_size_limit(2**30)
 
 
@@ -47,9 +51,23 @@ START = Position()
 
 
 def split_row(line: bytes) -> list[str]:
-    text = line.decode(errors="replace")
-    cells = next(csv.reader([text])) if '"' in text else text[:-1].split(",")
+    """No cells for a line that holds no row: an empty one, or the NUL bytes that a crashed file server leaves."""
+    text = line.decode(errors="replace").rstrip("\r\n").removeprefix("\ufeff")
+    if "\0" in text or not text.strip(", \t"):
+        return []
+    cells = next(csv.reader([text])) if '"' in text else text.split(",")
     return [unescape(cell) for cell in cells] if "'" in text else cells
+
+
+def stored_columns(path: Path, header: Sequence[str]) -> int:
+    """How many of the columns the file has. One of an earlier format lacks the last few."""
+    with fresh(path).open("rb") as file:
+        line = file.readline()
+    cells = split_row(line) if line.endswith(b"\n") else list(header)
+    if not cells or cells != list(header[: len(cells)]) or len(cells) < len(header) - NEW_COLUMNS.get(path.name, 0):
+        expected = ",".join(header)[:60]
+        raise InputError(f"{path}:1", f"the columns should be {expected}... Restore the file, or save it with those.")
+    return len(cells)
 
 
 def read_rows(
@@ -62,20 +80,21 @@ def read_rows(
     """`only` picks rows by their first cell, before they are parsed."""
     if not path.exists():
         return
-    wanted = {name.encode() for name in only or ()}
-    with fresh(path).open("rb") as file:
+    wanted = {spelling.encode() for name in only or () for spelling in (name, f'"{name}"')}
+    width = stored_columns(path, header)
+    padding = [""] * (len(header) - width)
+    with path.open("rb") as file:
         file.seek(since.offset)
         for number, line in enumerate(file, since.line):
-            if only is not None and number > 1 and line[: line.find(b",")] not in wanted:
+            if number == 1 or (only is not None and line[: line.find(b",")] not in wanted):
                 continue
             if not line.endswith(b"\n"):
                 return
             try:
-                cells = split_row(line)
-                if len(cells) != len(header) or (number == 1 and cells != list(header)):
-                    raise ValueError
-                if number > 1:
-                    yield parse(cells)
+                if cells := split_row(line):
+                    if len(cells) != width:
+                        raise ValueError
+                    yield parse(cells + padding)
             except (ValueError, KeyError, csv.Error):
                 raise damaged(f"{path}:{number}") from None
 
@@ -89,25 +108,37 @@ def last_rows(path: Path, column: str) -> list[dict[str, str]]:
     """The last row for each value of a column, which must come before any that needs quotes."""
     if not path.exists():
         return []
-    with fresh(path).open(encoding="utf-8", errors="replace", newline="\n") as file:
+    with fresh(path).open(encoding="utf-8-sig", errors="replace") as file:
         header = file.readline()
         at = header.partition(f",{column},")[0].count(",") + 1
-        last = {tuple(line.split(",", at + 1)[at : at + 1]): line for line in file if line.endswith("\n")}
+        lines = (line for line in file if line.endswith("\n") and "\0" not in line and line.strip(", \t\n"))
+        last = {tuple(line.split(",", at + 1)[at : at + 1]): line for line in lines}
     return list(csv.DictReader([header, *last.values()]))
 
 
 class CsvLog:
-    def __init__(self, path: Path, header: Sequence[str], *, fence: bool = False) -> None:
-        """With `fence`, the file is replaced by a copy, out of reach of an earlier writer that may be alive."""
+    def __init__(self, path: Path, header: Sequence[str], *, fence: bool = False, widen: bool = False) -> None:
+        """With `fence`, the file is replaced by a copy, out of reach of an earlier writer that may be alive.
+
+        A file of an earlier format gets the columns that it lacks with `widen`, and otherwise keeps its own.
+        """
         self.path, self.header = path, header
         if not fresh(path).exists():
             write_text(path, _encode([header]))
         elif fence:
             with replacing(path) as draft:
                 shutil.copy(path, draft)
+        self._width = stored_columns(path, header)
+        if widen and self._width < len(header):
+            rows = [header, *read_rows(path, header, list)]
+            write_text(path, _encode(rows))
+            self._width = len(header)
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
         self._unsynced = self._torn = False
-        if not self._set_aside_tail():
+        self._backup: IO[bytes] | None = None
+        self._wants_backup = True
+        self.size = self._set_aside_tail()
+        if not self.size:
             self.append([header])
 
     def _set_aside_tail(self) -> int:
@@ -129,29 +160,79 @@ class CsvLog:
     def first_cells(self) -> set[str]:
         """Of a column that needs no quotes. Wide rows are slow to split."""
         with fresh(self.path).open("rb") as file:
-            return {intern(line[: line.find(b",")].decode(errors="replace")) for line in islice(file, 1, None)}
+            return {
+                intern(line[: line.find(b",")].decode(errors="replace"))
+                for line in islice(file, 1, None)
+                if 0 not in line
+            }
 
     def append(self, rows: Iterable[Sequence[object]]) -> None:
         if not (batch := list(rows)):
             return
+        data = _encode(batch if self._width == len(self.header) else [row[: self._width] for row in batch]).encode()
         if self._torn:
-            self._set_aside_tail()
+            self.size = self._set_aside_tail()
+            self._drop_backup(for_good=False)
+        self._back_up(data)
         self._torn = self._unsynced = True
-        append(self._descriptor, _encode(batch).encode(), sync=False)
-        self._torn = False
+        try:
+            append(self._descriptor, data, sync=False)
+        except OSError as error:
+            # On NFS, that is the answer once another machine has saved over the file. `restore` brings the rows back.
+            if not (error.errno == errno.ESTALE and self._backup):
+                raise
+        self.size, self._torn = self.size + len(data), False
+
+    def _back_up(self, data: bytes) -> None:
+        """Keeps a nameless copy of the file, since an editor that saves in place wipes out the newest rows."""
+        try:
+            if self._wants_backup and not self._backup:
+                self.size = os.fstat(self._descriptor).st_size
+                self._backup = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+                _copy(self._descriptor, self._backup.fileno())
+            if self._backup:
+                append(self._backup.fileno(), data, sync=False)
+        except OSError:  # a full /tmp must not stop the run
+            self._drop_backup(for_good=True)
+
+    def _drop_backup(self, *, for_good: bool) -> None:
+        if self._backup:
+            self._backup.close()
+        self._backup, self._wants_backup = None, self._wants_backup and not for_good
 
     def sync(self) -> None:
         if self._unsynced:
             os.fdatasync(self._descriptor)
             self._unsynced = False
 
-    def is_current(self) -> bool:
-        """False once a successor has fenced this writer off."""
+    def is_intact(self) -> bool:
+        """False once someone else has saved over the file, or removed it."""
         try:
             with self.path.open("rb") as file:
-                return os.path.sameopenfile(file.fileno(), self._descriptor)
-        except OSError:
-            return False
+                same = os.path.sameopenfile(file.fileno(), self._descriptor)
+                return same and (not self._backup or self._torn or os.fstat(file.fileno()).st_size == self.size)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ESTALE):
+                return False
+            raise
+
+    def restore(self) -> None:
+        """Puts back the file as it was written. What was in its place is kept as `<name>.edited`."""
+        with replacing(self.path) as draft, draft.open("wb") as file:
+            _copy(self._backup.fileno() if self._backup else self._descriptor, file.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copyfile(self.path, self.path.with_name(self.path.name + ".edited"))
+        with suppress(OSError):
+            os.close(self._descriptor)
+        self._descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND)
 
     def close(self) -> None:
+        self._drop_backup(for_good=True)
         os.close(self._descriptor)
+
+
+def _copy(source: int, target: int) -> None:
+    offset = 0
+    while block := os.pread(source, 2**20, offset):
+        append(target, block, sync=False)
+        offset += len(block)

@@ -14,18 +14,21 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from ..scenario.instances import Instances, read_instances
+from ..scenario.instances import Instances, read_instances, with_known_names
 from ..scenario.problem import Problem, find_execdir
 from ..scenario.programs import has_changed, wrapper_digests, wrapper_version
 from ..scenario.schema import MUTABLE, Scenario
 from ..scenario.source import Source
 from ..scenario.validate import validate
-from ..space.parse import parse_space
+from ..space import parse
+from ..space.model import Space
+from ..textfile import read_text
+from ..worker.identity import SolverFiles, changed_file
 from . import checkpoint, lock
 from .csvlog import read_rows
 from .files import fresh, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances.json"
 STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run.log", "control", "workers"
 _OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
@@ -62,9 +65,9 @@ class RunDirectory:
             found, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
         except (yaml.YAMLError, TypeError, ValueError, KeyError):
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
-        if found != FORMAT_VERSION:
+        if found not in range(1, FORMAT_VERSION + 1):
             raise InputError(self.path / MANIFEST, f"format version {found} is newer than this program. Upgrade it.")
-        return manifest
+        return _from_version_1(manifest) if found == 1 else manifest
 
     def scenario(self) -> Scenario:
         return validate(Source(str(Path(self.name, MANIFEST)), self.manifest()["scenario"]))
@@ -83,6 +86,7 @@ class RunDirectory:
         )
         scenario = problem.scenario.model_dump(exclude={"instances", "initial_config", "initial_config_file"})
         manifest |= {
+            "format_version": FORMAT_VERSION,
             "scenario": scenario | ({"instance_file": LISTS} if problem.scenario.instances else {}),
             "start": problem.start.values,
             "execdir_from_here": os.path.relpath(problem.execdir.resolve(), self.path.resolve()),
@@ -94,10 +98,18 @@ class RunDirectory:
         }
         if same_results:
             (self.path / checkpoint.INSTANCES).unlink(missing_ok=True)
+            checkpoint.accept_new_solver(self.path)
         (self.path / "inputs").mkdir(exist_ok=True)
         write_text(self.path / SPACE, problem.space_text)
         write_text(self.path / LISTS, json.dumps({"train": problem.train, "test": problem.test}))
         write_text(self.path / MANIFEST, yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False))
+
+    def space(self, scenario: Scenario) -> tuple[str, Space]:
+        """The frozen parameter file, as text and as read."""
+        if not (self.path / SPACE).exists():
+            raise InputError(self.path / SPACE, "this file is missing. Put a copy of the run's paramfile there.")
+        text = read_text(self.path / SPACE, self.name, parse.MAX_MEGABYTES)
+        return text, parse.parse_space(text, self.path / SPACE, scenario.grid_points)
 
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
         """The frozen problem, with `--set` applied but not saved."""
@@ -108,24 +120,33 @@ class RunDirectory:
         if not os.path.isdir(frozen.execdir or "") and all(os.path.exists(Path(moved, n)) for n in manifest["wrapper"]):
             source.data["execdir"] = moved  # the whole project has moved
         scenario = validate(source.set(overrides))
-        for name in _differing(frozen, scenario) - MUTABLE - ({"algo", "command"} if same_results else set()):
+        for name in (
+            _differing(frozen, scenario) - MUTABLE - ({"algo", "command", "depends_on"} if same_results else set())
+        ):
             may = ", ".join(sorted(MUTABLE))
             raise InputError(
                 source.place(name), f"{name} cannot change within a run; start a new one. These can: {may}."
             )
         if scenario.execdir != frozen.execdir:
             scenario = scenario.model_copy(update={"execdir": str(find_execdir(scenario, source))})
-        text = (self.path / SPACE).read_text(encoding="utf-8")
-        space = parse_space(text, self.path / SPACE, scenario.grid_points)
-        lists = json.loads(fresh(self.path / LISTS).read_bytes())
-        train, test = (Instances.from_json(lists[name]) for name in ("train", "test"))
+        checkpoint.check_complete(self.path)
+        text, space = self.space(scenario)
+        try:
+            lists = json.loads(fresh(self.path / LISTS).read_bytes())
+            train, test = (Instances.from_json(lists[name]) for name in ("train", "test"))
+        except (ValueError, KeyError, TypeError):
+            raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
         if any(source.place(name).startswith("--") for name in _TEST_KEYS):
-            test = read_instances(scenario, source, "test_")
+            known = [*train.names, *test.names]
+            test = with_known_names(read_instances(scenario, source, "test_"), known, Path(scenario.execdir or ""))
         return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source)
 
     def reconcile(self, given: Problem) -> Problem:
         """Takes over what the user has changed since the scenario was last given, if it is still the same run."""
         frozen = self.problem()
+        unset = [name for name in self.manifest().get("earlier_defaults", ()) if name not in given.source.data]
+        earlier = {name: getattr(frozen.scenario, name) for name in unset}
+        given = replace(given, scenario=given.scenario.model_copy(update=earlier))
         if differences := _differences(frozen, given):
             raise InputError(
                 given.source.place(differences[0][0]),
@@ -150,12 +171,16 @@ class RunDirectory:
             raise InputError(self.name, f"{execdir} is gone. Name its new place: --set execdir=FOLDER")
         now = wrapper_digests(problem.scenario)
         changed = [("wrapper", name) for name, digest in self.manifest()["wrapper"].items() if now.get(name) != digest]
+        if not problem.scenario.slurm and (known := checkpoint.read_solver(self.path)):  # or else workers will look
+            keys = problem.scenario
+            name = changed_file(known, SolverFiles(keys.algo or keys.command, execdir, keys.depends_on).identity)
+            changed += [("file of the solver", name)] if name else []
         if (used := self.path / checkpoint.INSTANCES).exists():
             rows = read_rows(used, checkpoint.INSTANCE_COLUMNS, list)
             changed += [("instance", name) for name, digest in rows if has_changed(name, execdir, digest)]
         for kind, name in changed:
             raise InputError(
-                execdir / name,
+                execdir / name if os.path.exists(execdir / name) else name,
                 f"this {kind} has changed or gone since the run in {self.name} used it. Restore it, or choose another "
                 "--out. If its results are the same as before, use `resume --same-results`.",
             )
@@ -167,6 +192,14 @@ class RunDirectory:
         for name in reversed(_OURS):
             if (self.path / name).exists():
                 (self.path / name).rename(folder / name)
+
+
+def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A run keeps the defaults that it began with, or its old and new results would not compare."""
+    scenario = manifest["scenario"]
+    if scenario.get("command"):
+        scenario["clock"] = "cpu"
+    return manifest | {"earlier_defaults": ["solved_exit_codes", "clock", "deterministic"]}
 
 
 def _changeable(scenario: Scenario) -> dict[str, Any]:

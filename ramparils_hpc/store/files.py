@@ -18,7 +18,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             _sync(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only disk this fails too, and would hide the cause
+            draft.unlink()
 
 
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:

@@ -4,6 +4,7 @@ from collections import deque
 
 WINDOW, FEWEST = 512, 3
 MARGIN, LEAST_OFFSET, LEAST_SLOPE = 1.5, 0.02, 0.02
+USUAL_START_UP = 0.25
 
 
 class Gap:
@@ -40,6 +41,10 @@ class Gap:
             return float("inf")
         # Beyond the longest run seen, what looked like an offset may have been a ratio.
         return self._ratio * reported + self._offset * max(1.0, reported / self._longest)
+
+    def runtime_behind_zero(self, wall: float) -> float:
+        """For a run that reports 0, as wrappers do that fail to find the time: what its start-up cannot explain."""
+        return self.bound(wall) if self._longest else max(0.0, wall - USUAL_START_UP)
 
     def bound(self, wall: float) -> float:
         """The least that a run still going after `wall` seconds will report."""

@@ -27,6 +27,14 @@ def describe(slots: int) -> Node:
     return Node(host, job_id(), model[1] if model else os.uname().machine, slots)
 
 
+def oom_kills() -> int:
+    """How many processes the kernel has killed for memory since the machine started, those in cgroups included."""
+    with suppress(OSError):
+        if counter := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
+            return int(counter[1])
+    return 0
+
+
 def cpu_sets(slots: int) -> list[set[int]]:
     """Each slot's own CPUs. None unless Slurm confines the job, or several jobs would crowd the same CPUs."""
     cpus = sorted(os.sched_getaffinity(0), key=_core)

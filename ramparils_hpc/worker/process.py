@@ -1,18 +1,21 @@
-"""One wrapper process, from its start to what was observed of it."""
+"""One solver run in progress: starting it, reading its output, and holding it to its limits."""
 
+import fcntl
 import math
 import os
 import signal
 import time
-from typing import NamedTuple
+from contextlib import suppress
 
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run, RunKey
+from ..records import Run
 from . import tree
-from .command import to_number
+from .ending import Ending, Order, interpret
 from .gap import Gap
-from .protocol import RESULT_FORMS, Answer, Target, plain_words
+from .output import Lines
+from .protocol import Answer, Target, plain_words
+from .stopwatch import Stopwatch
 
-TAIL, LONGEST_LINE = 2000, 2**16
+TAIL, USUAL_PIPE, LARGE_PIPE = 2000, 2**16, 2**20
 # A busy run that has had less than its cutoff in CPU time may take this many times its wall limit.
 MAX_STRETCH = 10
 BUSY_SHARE = 0.02
@@ -20,37 +23,32 @@ MEMORY_INTERVAL = 0.1
 FIRST_REPORT, REPORT_GROWTH = 0.05, 1.25
 
 
-class Order(NamedTuple):
-    key: RunKey
-    cap: float | None
-    purpose: str
-    alone: bool
-    info: str
-    active: dict[str, str]
-
-
 class Process:
     def __init__(self, order: Order, target: Target, slot: int, env: dict[bytes, bytes]) -> None:
         self.order, self.target, self.slot = order, target, slot
         self.mark = env[tree.RUN_VARIABLE.encode()]
-        self.answer: Answer | None = None
         self.stopped: str | None = None  # the status that the worker gave it, if the worker killed it
         self.orphans: list[int] = []
+        self.orphans_cpu = 0.0  # of those that have ended
         self.paused = 0.0
-        self._line = b""
+        self.had_neighbours = False
+        self._lines = Lines()
+        self._answer: Answer | None = None
         self._found: dict[str, str] = {}
         self._overtime = False
         self._bound = self._cpu = 0.0
         self._sample: tuple[float, float] | None = None
+        self._stopwatch = Stopwatch(target.clock, target.cpus)
         cutoff = order.key.cutoff
         self._limit = target.wall_limit(cutoff)
         self._next_limit = max(self._limit - 0.5, cutoff)
         # An anytime solver that was told the cutoff gets a moment to end by itself, and to print its best.
         told = target.command and target.quality and "{cutoff}" in target.command.line
-        self._cpu_limit = (cutoff + self._limit) / 2 if told else cutoff
-        self._next_cpu = self._cpu_limit if target.command else math.inf
+        self._time_limit = (cutoff + self._limit) / 2 if told else cutoff
+        self._next_look = min(self._time_limit, self._stopwatch.step(0)) if target.command else math.inf
         self._next_memory = MEMORY_INTERVAL if target.memory_limit else math.inf
         self._next_report = math.inf if order.cap is None else min(FIRST_REPORT, order.cap)
+        self._patience = order.patience or math.inf
         (self.stdout, out), (self.stderr, err) = os.pipe2(os.O_CLOEXEC), os.pipe2(os.O_CLOEXEC)
         self.tails = {self.stdout: b"", self.stderr: b""}
         self.started = time.monotonic()
@@ -72,42 +70,47 @@ class Process:
     def read(self, pipe: int) -> bytes | None:
         """Takes what has been printed: empty at the end, None if there is nothing yet. Only a tail is kept."""
         try:
-            data = os.read(pipe, 2**20)
+            data = os.read(pipe, LARGE_PIPE)
         except BlockingIOError:
             return None
+        if len(data) == USUAL_PIPE:  # the solver is waiting for us, and a larger pipe needs fewer turns
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, LARGE_PIPE)
         self.tails[pipe] = (self.tails[pipe] + data[-TAIL:])[-TAIL:]
-        if pipe == self.stdout and self.answer is None:
-            lines, _, rest = (self._line + data).rpartition(b"\n")
-            self._line = rest[:LONGEST_LINE]
-            self._scan(lines)
+        if pipe == self.stdout and self._answer is None and (lines := self._lines.feed(data)):
+            if self.target.command:
+                self.target.command.scan(lines, self._found)
+            else:
+                self._answer = self.target.find_answer(lines)
         return data
 
-    def _scan(self, lines: bytes) -> None:
-        if self.target.command:
-            self.target.command.scan(lines, self._found)
-        elif self.answer is None:
-            self.answer = self.target.find_answer(lines)
+    @property
+    def reported_time(self) -> float:
+        """The runtime in the wrapper's result line, or 0."""
+        return self._answer.runtime if self._answer else 0.0
 
     @property
     def due(self) -> float:
         """When `check` has something to do."""
-        return (
-            math.inf
-            if self.stopped
-            else self.started + min(self._next_limit, self._next_cpu, self._next_memory, self._next_report)
+        if self.stopped:
+            return math.inf
+        return self.started + min(
+            self._next_limit, self._next_look, self._next_memory, self._next_report, self._patience
         )
 
-    def check(self, now: float, gap: Gap, interval: float) -> float | None:
+    def check(self, now: float, gap: Gap, interval: float, neighbours: int) -> float | None:
         """Enforces the limits. Returns a new lower bound on the runtime, at most once per poll `interval`."""
         wall = now - self.started
         if wall >= self._next_memory:
             self._next_memory = wall + max(MEMORY_INTERVAL, min(1.0, wall / 100))
             if tree.usage(self._family())[1] > (self.target.memory_limit or math.inf):
                 self.stop("MEMOUT", gap)
-        if wall >= self._next_cpu:
-            self._enforce_cpu_limit(wall, gap)
+        if wall >= self._next_look:
+            self._enforce_time_limit(wall, gap, neighbours)
         if wall >= self._next_limit and not self._may_go_on(wall):
             self.stop("TIMEOUT", gap)
+        if wall >= self._patience:
+            self.stop("CAPPED", gap)
         if self.stopped or self.order.cap is None or wall < self._next_report:
             return None
         bound = self._lower_bound(wall, gap)
@@ -120,14 +123,27 @@ class Process:
         self._next_report = wall + min(until_cap, report_step(wall, interval))
         return min(bound, self.order.key.cutoff) or None
 
-    def _lower_bound(self, wall: float, gap: Gap) -> float:
-        """On the runtime that the run will have. Without a wrapper that is its CPU time."""
-        bound = math.inf if self.target.command else gap.bound(wall)
-        return min(bound, tree.usage(self._family())[0]) if bound and (gap.cpu_bound or self.target.command) else bound
+    def _cpu_so_far(self, pids: list[int]) -> float:
+        return tree.usage(pids)[0] + self.orphans_cpu
 
-    def _enforce_cpu_limit(self, wall: float, gap: Gap) -> None:
-        left = self._cpu_limit - tree.usage(self._family())[0]
-        self._next_cpu = wall + max(left, 0.01) if left > 0 else math.inf
+    def _runtime_so_far(self, wall: float) -> float:
+        """Of a `command`."""
+        pids, cpus = self._family(), self.target.cpus
+        # A child that ends between two reads makes all seem asleep, so that is looked at twice.
+        ready = tree.ready_threads(pids, cpus) or tree.ready_threads(self._family(), cpus)
+        self._stopwatch.look(wall, self._cpu_so_far(pids), ready)
+        return self._stopwatch.seconds
+
+    def _lower_bound(self, wall: float, gap: Gap) -> float:
+        """On the runtime that the run will have."""
+        if self.target.command:
+            return self._runtime_so_far(wall)
+        bound = gap.bound(wall)
+        return min(bound, self._cpu_so_far(self._family())) if bound and gap.cpu_bound else bound
+
+    def _enforce_time_limit(self, wall: float, gap: Gap, neighbours: int) -> None:
+        left = self._time_limit - self._runtime_so_far(wall)
+        self._next_look = wall + min(max(left, 0.01), self._stopwatch.step(neighbours)) if left > 0 else math.inf
         if left <= 0 and self.target.quality:
             self._overtime = True
             tree.kill(self._family(), signal.SIGTERM)
@@ -135,14 +151,15 @@ class Process:
             self.stop("TIMEOUT", gap)
 
     def _may_go_on(self, wall: float) -> bool:
-        cpu = tree.usage(self._family())[0]
+        cpu = self._cpu_so_far(self._family())
         before, self._sample = self._sample, (wall, cpu)
         if before is None:
             self._next_limit = max(self._limit, wall + 0.05)
             return True
         self._next_limit = wall + 0.5
         busy = cpu - before[1] > BUSY_SHARE * (wall - before[0])
-        return busy and cpu < self.order.key.cutoff and wall < MAX_STRETCH * self._limit
+        used = self._runtime_so_far(wall) if self.target.command else cpu
+        return busy and used < self.order.key.cutoff and wall < MAX_STRETCH * self._limit
 
     def _family(self) -> list[int]:
         return tree.family([self.pid, *self.orphans])
@@ -151,52 +168,32 @@ class Process:
         if self.stopped:
             return
         pids = self._family()
-        self._cpu = tree.usage(pids)[0]
+        self._cpu = self._cpu_so_far(pids)
         self._bound = self._lower_bound(time.monotonic() - self.started, gap)
         self.stopped = status
         tree.kill(pids)
 
-    def conclude(self, wait_status: int, cpu: float, now: float) -> tuple[Run, str]:
-        """What was observed, and for a crash its cause and last output."""
-        key, wall = self.order.key, now - self.started
+    def conclude(self, wait_status: int, cpu: float, now: float, gap: Gap) -> tuple[Run, str]:
+        """What was observed, and for a crash its cause and last output. `cpu` is that of the first process."""
+        code, wall = os.waitstatus_to_exitcode(wait_status), now - self.started
+        cpu = max(self._cpu, cpu + (0.0 if self.stopped else self._cpu_so_far(tree.family(self.orphans))))
         for pipe in self.tails:
             self.read(pipe)
-        self._scan(self._line)
-        code, cpu = os.waitstatus_to_exitcode(wait_status), max(cpu, self._cpu)
-        answer, cause = self.answer or Answer(), ""
-        form = RESULT_FORMS[self.target.protocol]
-        silence = f"it exited with status {code} and left no valid result line on stdout, of the exact form `{form}`"
-        if self.target.command:
-            status, silence = self.target.command.status(code, self._found)
-            answer = Answer(status, round(cpu, 6), to_number(self._found.get("quality")))
+        if command := self.target.command:
+            command.scan(self._lines.unfinished, self._found, cut=code < 0)
+            self._stopwatch.stop(wall, cpu)
+        elif self._answer is None and code == 0:
+            self._answer = self.target.find_answer(self._lines.unfinished, cut=True)
         # The wrapper is killed before its children, so any other ending means that it finished first.
         stopped = "TIMEOUT" if self._overtime else self.stopped if code == -signal.SIGKILL else None
-        if stopped in ("TIMEOUT", "MEMOUT"):
-            outcome, answer = UNSOLVED, Answer(stopped, min(wall, key.cutoff), answer.quality)
-        elif stopped:
-            outcome, answer = CAPPED, Answer("CAPPED", round(min(self._bound, key.cutoff), 6))
-        elif code < 0:
-            outcome, cause = CRASHED, f"it was killed by signal {-code} ({signal.strsignal(-code)})"
-        elif answer.status or self.answer:
-            outcome, cause = self.target.judge(answer, key.cutoff)
-        else:
-            outcome, cause = CRASHED, silence
-        if cause:
-            for name, pipe in (("stdout", self.stdout), ("stderr", self.stderr)):
-                if text := self.tails[pipe].decode(errors="replace").rstrip():
-                    cause += f"\n{name}:\n{text}"
-        return observation(self.order, answer, outcome, wall, cpu), cause
+        runtime = self._bound if stopped else self._stopwatch.seconds
+        output = self.tails[self.stdout], self.tails[self.stderr]
+        ending = Ending(code, stopped, wall, cpu, runtime, self._answer, self._found, *output)
+        return interpret(self.order, self.target, ending, gap)
 
 
 def report_step(wall: float, interval: float) -> float:
     return max(FIRST_REPORT, 2 * interval, wall * (REPORT_GROWTH - 1))
-
-
-def observation(order: Order, answer: Answer, outcome: str, wall: float = 0.0, cpu: float = 0.0) -> Run:
-    status, runtime, quality, runhash = answer
-    censored = outcome not in (SOLVED, CRASHED)
-    times = round(wall, 6), round(cpu, 6)
-    return Run(*order.key, status or "CRASHED", outcome, runtime, censored, quality, runhash, *times, order.purpose)
 
 
 def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, err: int) -> int:

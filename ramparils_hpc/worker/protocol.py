@@ -8,25 +8,25 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..records import CRASHED, SOLVED, UNSOLVED, RunKey
+from ..records import CRASHED, NO_SEED, SOLVED, UNSOLVED, RunKey
 from ..units import plain
 from .command import Command, to_number, words
+from .output import holds
+from .status import CRASHED_WORDS, SOLVED_WORDS, UNSOLVED_WORDS
 
-SAT_WORDS = frozenset(["sat", "satisfiable", "countersatisfiable"])
-UNSAT_WORDS = frozenset(["unsat", "unsatisfiable", "theorem", "contradictoryaxioms"])
-SOLVED_WORDS = SAT_WORDS | UNSAT_WORDS | {"success", "ok", "solved", "optimal"}
-UNSOLVED_WORDS = frozenset(["timeout", "resourceout", "gaveup", "memout", "unknown"])
-CRASHED_WORDS = frozenset(["crashed", "crash", "error", "wrong", "wrong answer", "running", "killed", "abort", ""])
+# Solvers print numbers of this size to mean "none".
+NO_BOUND = -1e30
 RESULT_FORMS = {
     "ramparils": "#%# RamParIls #%# <status>, <runtime>, <quality>",
     "paramils": "Result for ParamILS: <status>, <runtime>, <runlength>, <quality>, <seed>",
     "aclib": 'Result of this algorithm run: {"status": ..., "cost": ..., "runtime": ...}',
 }
 _RESULT = re.compile(
-    rb"^[ \t]*(?:#%# RamParIls #%#|"
-    rb"(?:Final )?Result (?:for|of) (ParamILS|SMAC|HAL|GPS|this wrapper|(?:this )?algorithm run):)(.*)",
-    re.MULTILINE | re.IGNORECASE,
+    rb"(?:#%# RamParIls #%#|"
+    rb"Result (?:for|of) (ParamILS|SMAC|HAL|GPS|this wrapper|(?:this )?algorithm run):)(.*)",
+    re.IGNORECASE,
 )
+_RESULT_HINTS = (b"#%# ", b"esult ", b"ESULT ")  # output that holds none of these is not searched
 
 
 class Answer(NamedTuple):
@@ -47,6 +47,9 @@ class Target(NamedTuple):
     memory_limit: float | None
     protocol: str = "ramparils"
     cutoff_length: int = 0
+    clock: str = "auto"
+    cpus: int = 1
+    depends_on: tuple[str, ...] = ()
     command: Command | None = None  # in place of `algo`
 
     @classmethod
@@ -59,7 +62,7 @@ class Target(NamedTuple):
     def arguments(self, key: RunKey, info: str, active: Mapping[str, str]) -> list[str]:
         if self.command:
             return self.command.argv(key, active)
-        cutoff, seed = plain(key.cutoff), str(key.seed)
+        cutoff, seed = plain(key.cutoff), str(max(key.seed, NO_SEED))
         call = [key.instance, cutoff]
         if self.protocol == "paramils":
             call = [key.instance, info or "0", cutoff, str(self.cutoff_length), seed]
@@ -76,11 +79,16 @@ class Target(NamedTuple):
         seed = f"export RAMPARILS_SEED={key.seed}; " if by_variable else ""
         return f"{seed}{self.algo} {shlex.join(self.arguments(key, info, active))}".lstrip()
 
-    def find_answer(self, lines: bytes) -> Answer | None:
-        """The first valid result line, of whichever protocol."""
-        for dialect, text in _RESULT.findall(lines):
+    def find_answer(self, lines: bytes, *, cut: bool = False) -> Answer | None:
+        """The first valid result line, of whichever protocol. Text may come before it on its line.
+
+        With `cut`, the line has no line end, so it counts only with all of its fields.
+        """
+        for dialect, text in _RESULT.findall(lines) if any(holds(lines, hint) for hint in _RESULT_HINTS) else ():
             try:
                 status, runtime, quality, runhash = _fields(dialect.lower(), text.decode(errors="replace").strip())
+                if cut and not str(quality).strip():
+                    continue
                 return Answer(_clean(status), float(runtime), to_number(quality), _clean(runhash))
             except (ValueError, TypeError, RecursionError):
                 continue
@@ -96,7 +104,7 @@ class Target(NamedTuple):
             return CRASHED, f"the status '{answer.status}' is unfamiliar; if it means solved, add it to solved_statuses"
         if answer.runtime < 0 or (math.isnan(answer.runtime) and not self.quality):
             return CRASHED, f"the runtime {answer.runtime} is not valid"
-        if solved and self.quality and not math.isfinite(answer.quality):
+        if solved and self.quality and not NO_BOUND < answer.quality < math.inf:
             return CRASHED, f"the quality {answer.quality} is not valid"
         return SOLVED if solved and not answer.runtime > cutoff else UNSOLVED, ""
 

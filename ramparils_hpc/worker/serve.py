@@ -11,9 +11,11 @@ from pathlib import Path
 
 from .. import mailbox
 from ..mailbox import Message
-from ..records import CAPPED, CRASHED, SOLVED, Run, RunKey
+from ..records import CAPPED, CONTROL, CRASHED, OBSERVED, SOLVED, UNSOLVED, Run, RunKey
 from . import node
-from .process import Order, Process, observation
+from .ending import KILLED, Order, observation
+from .identity import SolverFiles
+from .process import Process
 from .protocol import Answer, Target
 from .slots import Slots
 
@@ -22,6 +24,7 @@ STALL = 1.5
 MISSING_INBOX = 90.0
 # Slurm signals the solvers and us in no set order, so a result may be the work of a signal that is still to reach us.
 HOLD_FAILURE, HOLD_QUALITY = 0.5, 0.05
+OOM_MEMORY = 2.0  # a crash this soon after the kernel killed a process for memory is put down to that
 _BELL_IN, _BELL_OUT = 0, 1
 
 
@@ -39,6 +42,8 @@ class Worker:
         self._held: list[tuple[float, Run, str]] = []
         self._active: dict[str, str] = {}
         self._target: Target | None = None
+        self._solver: SolverFiles | None = None
+        self._oom_kills, self._oom_seen, self._next_oom_look = node.oom_kills(), -math.inf, 0.0
         self._leaving = ""
         self._signalled = False
         self._interval, self._orphan_exit = 0.1, math.inf
@@ -103,18 +108,38 @@ class Worker:
         # A wrapper that reads the wall clock has counted a freeze as solving.
         tainted = process.paused and (run.outcome == CRASHED or run.runtime > 1.05 * run.wall_time)
         if tainted and run.outcome != CAPPED:
-            self._outbox.append(["returned", run.key])
+            self._hand_back(process.order)
             return
+        out_of_memory = run.outcome == CRASHED and self._ran_out_of_memory(now)
+        if (out_of_memory or cause.startswith(KILLED)) and process.had_neighbours and run.purpose != CONTROL:
+            self._outbox.append(["crowded", self._placed(run)])
+            return
+        if out_of_memory and cause.startswith(KILLED):
+            run, cause = run._replace(status="MEMOUT", outcome=UNSOLVED, runtime=run.wall_time, censored=True), ""
+        elif out_of_memory:
+            cause = f"memory ran out on this node, and {cause}"
         hold = 0.0
         if self._node.job_id and not process.stopped:
             hold = HOLD_QUALITY * process.target.quality if run.outcome == SOLVED else HOLD_FAILURE
         self._report(run, cause, now + hold if hold else None)
 
+    def _ran_out_of_memory(self, now: float) -> bool:
+        self._next_oom_look = now + OOM_MEMORY
+        if (kills := node.oom_kills()) != self._oom_kills:
+            self._oom_kills, self._oom_seen = kills, now
+        return now - self._oom_seen < OOM_MEMORY
+
+    def _placed(self, run: Run) -> tuple[object, ...]:
+        return *run[:OBSERVED], self._node.host, self._node.job_id
+
+    def _hand_back(self, order: Order) -> None:
+        self._outbox.append(["returned", order.key, order.purpose])
+
     def _report(self, run: Run, cause: str, release: float | None = None) -> None:
         if release is not None:
             self._held.append((release, run, cause))
         elif run.outcome == SOLVED or not self._signalled:
-            self._outbox.append(["done", (*run[:-5], self._node.host, self._node.job_id), cause])
+            self._outbox.append(["done", self._placed(run), cause])
 
     def _read_inbox(self, now: float) -> None:
         self._next_read = now + self._interval
@@ -128,6 +153,9 @@ class Worker:
                 key, cap, purpose, alone, info, changes = body
                 self._active = {name: value for name, value in (self._active | changes).items() if value is not None}
                 self._queue.append(Order(RunKey(*key), cap, purpose, alone, info, self._active))
+            elif kind == "control":
+                key, patience, info, active = body
+                self._queue.appendleft(Order(RunKey(*key), None, CONTROL, False, info, active, patience))
             elif kind in ("cancel", "recall"):
                 self._withdraw(RunKey(*body[0]), started_too=kind == "cancel")
             elif kind == "beat":
@@ -144,19 +172,23 @@ class Worker:
         self._queue.clear()
         self._active = {}
         os.chdir(self._target.execdir)
-        keys = [process.order.key for process in self._slots.running.values()] + [run.key for _, run, _ in self._held]
+        call = self._target.command.line if self._target.command else self._target.algo
+        self._solver = SolverFiles(call, Path(self._target.execdir), self._target.depends_on)
+        keys = [process.order.key for process in self._slots.running.values() if process.order.purpose != CONTROL]
+        keys += [run.key for _, run, _ in self._held if run.purpose != CONTROL]
         self._outbox.append(["hello", token, self._node, keys])
+        self._outbox.append(["solver", self._solver.identity])
         if self._leaving:
             self._outbox.append(["closing"])
 
     def _withdraw(self, key: RunKey, *, started_too: bool) -> None:
         for order in self._queue:
-            if order.key == key:
+            if order.key == key and order.purpose != CONTROL:
                 self._queue.remove(order)
-                self._outbox.append(["returned", key])
+                self._hand_back(order)
                 return
         for process in self._slots.running.values():
-            if started_too and process.order.key == key:
+            if started_too and process.order.key == key and process.order.purpose != CONTROL:
                 process.stop("CAPPED", self._slots.gap)
 
     def _leave(self, reason: str, *, cancel: bool) -> None:
@@ -171,8 +203,11 @@ class Worker:
         if due := [process for process in self._slots.running.values() if process.due <= now]:
             self._slots.sort_orphans()
             for process in due:
-                if bound := process.check(now, self._slots.gap, 0.0 if self._attached else self._interval):
+                interval = 0.0 if self._attached else self._interval
+                if bound := process.check(now, self._slots.gap, interval, len(self._slots.running)):
                     self._outbox.append(["progress", process.order.key, round(bound, 6)])
+        if now >= self._next_oom_look:
+            self._ran_out_of_memory(now)
         held, self._held = self._held, []
         for release, run, cause in held:
             self._report(run, cause, release if release > now else None)
@@ -183,7 +218,7 @@ class Worker:
             if now + self._target.wall_limit(order.key.cutoff) > self._deadline:
                 self._leave(mailbox.TIME_IS_UP, cancel=False)
             if self._leaving:
-                self._outbox.append(["returned", order.key])
+                self._hand_back(order)
                 continue
             try:
                 self._slots.start(order, self._target)
@@ -198,6 +233,9 @@ class Worker:
     def _flush(self, now: float) -> None:
         if not self._outbox and now - self._spoke < mailbox.BEAT:
             return
+        if self._solver and self._solver.look():  # ahead of the results, which may be the changed solver's
+            rest = [message for message in self._outbox if message[0] != "solver"]
+            self._outbox = [["solver", self._solver.identity], *rest]
         mailbox.append(self._out, mailbox.encode(self._outbox or [["beat"]]), sync=not self._attached)
         self._outbox.clear()
         self._spoke = now

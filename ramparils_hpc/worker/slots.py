@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ..records import SOLVED, Run
 from . import node, tree
+from .ending import Order
 from .gap import Gap
-from .process import Order, Process
+from .process import Process
 from .protocol import Target
 
 
@@ -54,6 +55,8 @@ class Slots:
             if self._cpus:
                 os.sched_setaffinity(0, self._all_cpus)
         self._free.pop()
+        if self.running:
+            process.had_neighbours = next(iter(self.running.values())).had_neighbours = True
         self.running[process.pid] = process
         for pipe in process.tails:
             self._pipes[pipe] = process
@@ -72,20 +75,31 @@ class Slots:
         return min((process.due for process in self.running.values()), default=math.inf)
 
     def reap(self) -> Iterator[tuple[Process, Run, str]]:
-        """The runs that have ended. Whatever they left behind is killed."""
-        ended = False
+        """The runs that have ended. Whatever they left behind is killed, and its CPU time counts as theirs."""
+        ended, strays = [], False
         with suppress(ChildProcessError):
-            while (child := os.wait4(-1, os.WNOHANG))[0]:
-                pid, status, resources = child
-                ended = True
-                if process := self.running.pop(pid, None):
-                    run, cause = process.conclude(status, resources.ru_utime + resources.ru_stime, time.monotonic())
-                    self._release(process)
-                    if run.outcome == SOLVED and run.runtime >= 0 and not process.paused:
-                        self.gap.observe(run.runtime, run.wall_time, run.cpu_time)
-                    yield process, run, cause
-        if ended:
+            # A child is looked at before it is reaped, while it still has a process group to tell whose it is.
+            while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                owner = None if child.si_pid in self.running else self._owner(child.si_pid)
+                _, status, resources = os.wait4(child.si_pid, 0)
+                cpu = resources.ru_utime + resources.ru_stime
+                if owner:
+                    owner.orphans_cpu += cpu
+                    owner.orphans = [pid for pid in owner.orphans if pid != child.si_pid]
+                elif child.si_pid in self.running:
+                    ended.append((self.running[child.si_pid], status, cpu, time.monotonic()))
+                else:
+                    strays = True  # one that forked as it was killed has left its child to us
+        if ended or strays:
             self.sort_orphans()
+        for process, status, cpu, now in ended:
+            run, cause = process.conclude(status, cpu, now, self.gap)
+            del self.running[process.pid]
+            tree.kill(tree.family(process.orphans))
+            self._release(process)
+            if run.outcome == SOLVED and process.reported_time > 0 and not process.paused:
+                self.gap.observe(run.runtime, run.wall_time, run.cpu_time)
+            yield process, run, cause
 
     def _release(self, process: Process) -> None:
         for pipe in process.tails:
@@ -99,14 +113,16 @@ class Slots:
 
     def sort_orphans(self) -> None:
         """Gives each process that lost its parent to the run that started it, or kills it if that run is over."""
+        owners = {pid: self._owner(pid) for pid in tree.own_children() if pid not in self.running}
         for process in self.running.values():
             process.orphans.clear()
-        for pid in tree.own_children():
-            if pid in self.running:
-                continue
-            group, mark = os.getpgid(pid), tree.run_mark(pid)
-            owner = self.running.get(group) or next((p for p in self.running.values() if p.mark == mark), None)
+        for pid, owner in owners.items():
             if owner and not owner.stopped:
                 owner.orphans.append(pid)
             else:
                 tree.kill(tree.family([pid]))
+
+    def _owner(self, orphan: int) -> Process | None:
+        mark = tree.run_mark(orphan)
+        marked = (process for process in self.running.values() if process.mark == mark or orphan in process.orphans)
+        return self.running.get(os.getpgid(orphan)) or next(marked, None)

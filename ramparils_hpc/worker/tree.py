@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -43,14 +44,34 @@ def family(roots: Iterable[int]) -> list[int]:
     return pids
 
 
+def _stat(path: str) -> list[bytes]:
+    """The fields from the state on, as proc(5) lists them."""
+    return _read(path).rpartition(b")")[2].split()
+
+
 def usage(pids: Iterable[int]) -> tuple[float, float]:
     """CPU seconds, with those of children already reaped, and resident megabytes."""
-    ticks = pages = 0
+    seconds, pages = 0.0, 0
     for pid in pids:
-        if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
-            ticks += sum(map(int, fields[11:15]))
+        if fields := _stat(f"/proc/{pid}/stat"):
+            own = (int(fields[11]) + int(fields[12])) / _TICKS
+            with suppress(OSError):
+                own = time.clock_gettime(~pid << 3 | 2)  # the clock of clock_getcpuclockid(3), finer than a tick
+            seconds += own + (int(fields[13]) + int(fields[14])) / _TICKS
             pages += int(fields[21])
-    return ticks / _TICKS, pages * _PAGE / 2**20
+    return seconds, pages * _PAGE / 2**20
+
+
+def ready_threads(pids: Iterable[int], enough: int) -> int:
+    """How many threads are running or waiting for a CPU. Counting stops at `enough`."""
+    ready = 0
+    for pid in pids:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                ready += _stat(f"/proc/{pid}/task/{thread}/stat")[:1] == [b"R"]
+                if ready == enough:
+                    return ready
+    return ready
 
 
 def run_mark(pid: int) -> bytes:

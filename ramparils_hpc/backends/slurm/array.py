@@ -61,7 +61,7 @@ class Recipe(NamedTuple):
         )
 
 
-def submit(batch: Path, recipe: Recipe, count: int, greeting: Message) -> None:
+def submit(batch: Path, recipe: Recipe, count: int, greeting: Message, excluded: list[str]) -> None:
     """As many of `count` as Slurm will take in one array."""
     while count > 1:
         refusal = commands.trial(recipe.options | {"array": f"0-{count - 1}"}).error
@@ -74,7 +74,9 @@ def submit(batch: Path, recipe: Recipe, count: int, greeting: Message) -> None:
     for stem in stems:
         files.create_mailbox(stem, greeting)
     lifetime = 60.0 * int(recipe.options["time"])
-    jobs = recipe.executor(batch, count).map_array(become_worker, stems, [recipe.slots] * count, [lifetime] * count)
+    nodes = ",".join(filter(None, [str(recipe.options.get("exclude", "")), *excluded]))
+    executor = recipe._replace(options=recipe.options | ({"exclude": nodes} if nodes else {})).executor(batch, count)
+    jobs = executor.map_array(become_worker, stems, [recipe.slots] * count, [lifetime] * count)
     write_text(batch / JOBS, json.dumps({"recipe": recipe, "jobs": [job.job_id for job in jobs]}))
 
 
@@ -82,6 +84,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     order = json.loads((folder / ORDER).read_bytes())
     try:
-        submit(folder, Recipe(*order["recipe"]), order["count"], order["greeting"])
+        submit(folder, Recipe(*order["recipe"]), order["count"], order["greeting"], order["excluded"])
     except (RuntimeError, OSError) as error:  # submitit's failures are RuntimeErrors
         sys.exit(str(error))

@@ -13,7 +13,7 @@ from ...mailbox import Message
 from ...scenario.schema import Scenario, Slurm
 from ...worker.launch import HOME
 from .. import files
-from ..base import Ending, Link
+from ..base import Ending, Link, Placement
 from . import array, commands
 from .options import fitted, worker_options
 
@@ -33,6 +33,8 @@ class SlurmBackend:
     def __init__(self, folder: Path, scenario: Scenario, slurm: Slurm, name: str, say: Callable[[str], None]) -> None:
         self.workers, self.slots, self.orphan_exit = slurm.workers, slurm.slots, slurm.orphan_exit
         self.reasons: list[str] = []
+        self.placement = Placement(has_choice=True)
+        self._excluding: list[str] = []
         self._folder, self._say = folder, say
         self._recipe = recipe_for(slurm, fitted(worker_options(scenario, slurm), slurm), name)
         self._named = commands.Jobs.of(self._recipe.options)
@@ -70,8 +72,9 @@ class SlurmBackend:
         if self._submission:
             return self._collect(*self._submission) if self._submission[0].done(SUBMISSION_TIMEOUT) else []
         if count and self.now() >= self._next_launch:
-            batch, self._used = files.new_batch(self._folder), True
-            (batch / array.ORDER).write_text(json.dumps({"recipe": self._recipe, "count": count, "greeting": greeting}))
+            batch, self._used, self._excluding = files.new_batch(self._folder), True, self.placement.excluded
+            order = {"recipe": self._recipe, "count": count, "greeting": greeting, "excluded": self._excluding}
+            (batch / array.ORDER).write_text(json.dumps(order))
             command = [sys.executable, "-m", array.__name__, str(batch)]
             self._submission = commands.Call(command, self._recipe.options | {"signal": "", "output": ""}, HOME), batch
         return []
@@ -88,12 +91,24 @@ class SlurmBackend:
         shutil.rmtree(batch, ignore_errors=True)
         refusal = "\n".join(dict.fromkeys(call.error.splitlines()))
         passing = commands.BUSY.search(refusal) or commands.TOO_MANY.search(refusal)
+        if self._excluding and not passing and self._give_way():
+            return []
         self._refusals = 0 if passing else self._refusals + 1
         if self._refusals >= MAX_REFUSALS and not self._jobs:
             raise TuningError(f"Slurm refuses the worker jobs:\n{refusal}")
         self._say(f"Slurm took no more workers; trying again in {self._retry:.0f} s. {' '.join(refusal.split())}")
         self._next_launch, self._retry = self.now() + self._retry, min(3 * self._retry, LAST_RETRY)
         return []
+
+    def _give_way(self) -> bool:
+        """After a refusal that the excluded nodes may have caused. Returns whether less is asked from now on."""
+        placement = self.placement
+        if placement.dropped and (placement.doubted or not self._jobs):
+            self._say(f"Slurm has no other nodes, so {', '.join(placement.dropped)} may be tried again.")
+            placement.dropped.clear()
+            return True
+        placement.nowhere_else = bool(placement.doubted)
+        return placement.nowhere_else
 
     def ended(self, names: Collection[str], *, worried: bool) -> list[Ending]:
         self._cancels = [call for call in self._cancels if not call.done()]
@@ -122,7 +137,8 @@ class SlurmBackend:
                 state, reason = listed.get(job, ("gone", ""))
                 log = files.log_tail(*(self._folder / name).parent.glob(f"{job}_0_log.out"))
                 fault = log or f"Job {job} ({state} {reason}) left no log. Can the nodes see {self._folder.parent}?"
-                endings.append(Ending(name, None if _ENDED_BY_OTHERS.match(state) else fault))
+                by_others = _ENDED_BY_OTHERS.match(state) and "memory limit" not in log
+                endings.append(Ending(name, None if by_others else fault))
         return endings
 
     def cancel(self, name: str) -> None:

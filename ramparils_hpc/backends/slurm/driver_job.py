@@ -51,7 +51,7 @@ def options(scenario: Scenario, folder: Path, name: str, now: commands.Options |
         "signal": f"B:USR1@{min(120, max(10, 6 * limit))}",  # Slurm may send it a minute early
     }
     if not scenario.slurm:
-        chosen["cpus-per-task"] = str(scenario.cores or 1)
+        chosen["cpus-per-task"] = str((scenario.cores or 1) * scenario.cpus_per_run)
     if not chosen.keys() & commands.MEMORY_OPTIONS:
         chosen["mem-per-cpu"] = "2G"  # not in the template, where it would clash with a --mem by hand
     if "no-requeue" in chosen:

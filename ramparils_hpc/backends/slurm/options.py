@@ -51,14 +51,14 @@ def job_options(*sections: Job) -> dict[str, str | bool]:
 
 
 def worker_options(scenario: Scenario, slurm: Slurm) -> dict[str, str | bool]:
-    options = job_options(slurm)
+    options, cpus = job_options(slurm), slurm.cpus_per_run or scenario.cpus_per_run
     if scenario.memory_limit and not options.keys() & commands.MEMORY_OPTIONS:
-        options["mem-per-cpu"] = f"{math.ceil(scenario.memory_limit * 1.1 / slurm.cpus_per_run) + 50}M"
+        options["mem-per-cpu"] = f"{math.ceil(scenario.memory_limit * 1.1 / cpus) + 50}M"
     options.pop("requeue", None)
     return options | {
         "nodes": "1",
         "ntasks": "1",
-        "cpus-per-task": str(slurm.slots * slurm.cpus_per_run),
+        "cpus-per-task": str(slurm.slots * cpus),
         "time": str(worker_minutes(scenario, slurm)),
         "no-requeue": True,  # the driver replaces a worker sooner than Slurm would
     }

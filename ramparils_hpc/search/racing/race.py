@@ -88,7 +88,7 @@ class Race:
         new = {old: index for index, old in enumerate(order)}
         for challenger in self._running.values():
             challenger.open = {new.get(index, index): cap for index, cap in challenger.open.items()}
-        origins = [int(position) for position in search.state.order.split()]
+        origins = search.state.positions
         origins += range(len(origins), end)
         origins[:end] = [origins[old] for old in order]
         search.commit(order=" ".join(map(str, origins)))
