@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -52,7 +52,7 @@ class Journal(ExitStack):
     def keep(self, text: str) -> None:
         """For text that reaches the terminal some other way."""
         for file in self._files:
-            file.write(text + "\n")
+            _write(file, text + "\n")
 
     def say(self, text: str) -> None:
         self.log(text, show=True)
@@ -75,7 +75,7 @@ class Journal(ExitStack):
         text = self.describe_crash(run, config, cause)
         self.first_crash = self.first_crash or text
         if self._errors:
-            self._errors.write(text + "\n\n")
+            _write(self._errors, text + "\n\n")
         if self.crashes_on.total() <= LOGGED_CRASHES:
             self.log(text)
 
@@ -98,6 +98,16 @@ class Journal(ExitStack):
     def event(self, event: Event) -> None:
         if text := _line(event):
             self.log(text)
+
+
+def _write(file: TextIO, text: str) -> None:
+    try:
+        if not file.closed:
+            file.write(text)
+    except OSError as error:  # the logs may be on several disks
+        with suppress(OSError):
+            file.close()
+        raise OSError(error.errno, error.strerror, file.name) from None
 
 
 def _hash(config: Config) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
+from ..errors import TuningError
 from ..store.directory import RunDirectory
 from ..store.files import write_text
 from .figures import FIGURES, STYLE
@@ -31,6 +32,15 @@ def write_report(directories: Sequence[RunDirectory]) -> Path:
     """Into the first directory. Returns the page."""
     studies = [Study.read(directory) for directory in directories]
     home = Path(directories[0].name)
+    try:
+        _write(studies, home)
+    except OSError as error:
+        remedy = "Put that right, or copy the run directory elsewhere and report on the copy."
+        raise TuningError(f"cannot write the report into {home}: {error.strerror}. {remedy}") from None
+    return home / "report.html"
+
+
+def _write(studies: Sequence[Study], home: Path) -> None:
     (home / "report").mkdir(exist_ok=True)
     summaries = [study.summary() for study in studies]
     columns = list(dict.fromkeys(column for summary in summaries for column in summary))
@@ -39,7 +49,6 @@ def write_report(directories: Sequence[RunDirectory]) -> Path:
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
     write_text(home / "report.html", page.render(studies=studies, table=table, figures=_draw(studies, home / "report")))
-    return home / "report.html"
 
 
 def _draw(studies: Sequence[Study], folder: Path) -> Iterator[tuple[str, str, str]]:

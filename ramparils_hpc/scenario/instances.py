@@ -121,9 +121,8 @@ def _matches(pattern: str, execdir: Path) -> list[str]:
     found = glob.glob(os.path.expanduser(pattern), root_dir=execdir, recursive=True)
     names = sorted(name for name in found if os.path.isfile(execdir / name))
     for name in filter(_UNUSABLE.search, names):
-        raise InputError(
-            repr(os.fsencode(execdir / name))[2:-1], "this file's name is not UTF-8, or has a line break. Rename it."
-        )
+        shown = os.fsencode(locate(name, execdir)).decode(errors="backslashreplace")
+        raise InputError(shown, "this file's name is not UTF-8, or has a line break. Rename it.")
     return names
 
 

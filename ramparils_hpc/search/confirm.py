@@ -2,8 +2,10 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
+from ..records import RunKey
 from ..space.model import Config
 from .budget import Amount
 from .context import Search
@@ -13,6 +15,7 @@ from .want import Need, Request, Step, Want, covers, request
 
 RECENT = 4
 MARGIN = 1.3
+DISPUTES_TRIED = 3
 # To replace the start, a noisy solver's winner must lead by this many standard deviations of the noise.
 CLEAR_LEAD, FEWEST_FRESH_RUNS = 2.0, 3
 
@@ -58,7 +61,22 @@ def race(search: Search, field: list[Finalist]) -> Step[None]:
         if table.finished(config.id) < n and not search.answers.refuted(config.id)
     }:
         lists = [_paced(search, need.config) for need in needs.values()]
-        yield Want((run for _, run in heapq.merge(*lists, key=lambda entry: entry[0])), covers(table, needs))
+        urgent = _on_disputed(search, needs.values())
+        rest = (run for _, run in heapq.merge(*lists, key=lambda entry: entry[0]) if run.key not in urgent)
+        yield Want(chain(urgent.values(), rest), covers(table, needs))
+
+
+def _on_disputed(search: Search, needs: Iterable[Need]) -> dict[RunKey, Request]:
+    """A finalist may share a liar's fault and not have met the instances that show it, so those come first."""
+    table, disputed = search.table, search.answers.disputed
+    places = (index for index, task in enumerate(table.tasks) if task.instance in disputed)
+    runs = (
+        request(table, config, index, None, "confirm")
+        for index in islice(places, min(len(disputed), DISPUTES_TRIED))
+        for config, *_ in needs
+        if config != search.start and table[config.id].cost(index) is None
+    )
+    return {run.key: run for run in runs}
 
 
 def _paced(search: Search, config: Config) -> Iterator[tuple[float, Request]]:

@@ -180,7 +180,7 @@ class CsvLog:
         except OSError as error:
             # On NFS, that is the answer once another machine has saved over the file. `restore` brings the rows back.
             if not (error.errno == errno.ESTALE and self._backup):
-                raise
+                raise OSError(error.errno, error.strerror, str(self.path)) from None
         self.size, self._torn = self.size + len(data), False
 
     def _back_up(self, data: bytes) -> None:
