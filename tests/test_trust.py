@@ -34,7 +34,7 @@ CRASH = ("CRASHED", 1, 0)
         {"start": quality(CRASH, 1), "good": quality(5e8, 5e8)},
         {"start": quality(-5, -5), "good": quality(100, -200), "fair": quality(-6, -6)},
         {"start": quality(9, 9), "cheat": quality(math.nan, 1), "good": quality(5, 5)},
-        {"start": quality(9, 9), "good": quality(("TIMEOUT", 50, 3), 0)},
+        {"start": quality(("TIMEOUT", 50, 9), 9), "good": quality(("TIMEOUT", 50, 3), 0)},
         {"start": quality(CRASH, 1, 9), "good": quality(100, CRASH, 8)},
     ],
 )
