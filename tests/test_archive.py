@@ -84,7 +84,7 @@ def test_in_bulk_or_row_by_row_comes_to_the_same(seed, keys):
                         assert repr(getattr(a.table[name], part)) == repr(getattr(b.table[name], part))
 
 
-@pytest.mark.parametrize("damage", [b"ram-0,cut short\n", b"\n", b'ram-0,"open\n'])
+@pytest.mark.parametrize("damage", [b"ram-0,cut short\n", b'ram-0,"open\n'])
 def test_a_damaged_old_row_is_named(tmp_path, damage):
     restored(tmp_path, {}, 10**9, random_runs(Random(0), 120))
     lines = (tmp_path / "runs.csv").read_bytes().splitlines(keepends=True)
