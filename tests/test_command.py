@@ -31,7 +31,8 @@ def solver(project, instances, params="a {0} [0]", **keys):
 
 
 def test_exit_codes_and_cpu_time_decide(project):
-    solver(project, ["sat", "unsat", "sleeps", "fails", "spins", "gives-up"], approach="basic")
+    keys = {"approach": "basic", "clock": "cpu", "solved_exit_codes": [0, 10, 20]}
+    solver(project, ["sat", "unsat", "sleeps", "fails", "spins", "gives-up"], **keys)
     project.call()
     runs = project.runs.set_index("instance")
     assert runs.status.to_dict() == {
@@ -51,7 +52,8 @@ def test_formats_and_placeholders(project):
     formats = {"b": "-b {value}", "c": {"on": "--with-{name}", "off": ""}, "d": {"on": "--d", "off": ""}}
     params = "a {'x y'} ['x y']\nb {1 2} [1 2]\nc {on, off} [on]\nd {on, off} [off]"
     command = f"{sys.executable} solver.py {{instance}} --limit={{cutoff}} {{params}} {{seed}}"
-    solver(project, ["$(x) {seed}"], params, command=command, param_formats=formats)
+    keys = {"solved_exit_codes": [0], "deterministic": True}
+    solver(project, ["$(x) {seed}"], params, command=command, param_formats=formats, **keys)
     project.call("check", "scenario.yaml")
     expected = ["$(x) {seed}", "--limit=0.4", "--a=x y", "-b", "1", "2", "--with-c", "1"]
     assert (project.folder / "argv").read_text() == repr(expected)
