@@ -7,6 +7,10 @@ import sys
 import pytest
 import yaml
 
+from ramparils_hpc import load
+
+CHECKS = 3  # runs of different configurations that are repeated before a cache is trusted
+
 
 def calls(project):
     log = project.folder / "calls.log"
@@ -16,18 +20,24 @@ def calls(project):
 
 
 def fresh_run(project, out, *overrides):
+    """The instances of the runs that the cache did not answer. The wrapper's own log must have as many calls."""
     project.call("run", "scenario.yaml", "--out", out, *(f"--set={override}" for override in overrides))
-    return calls(project)
+    frames = load(project.folder / out)
+    own = frames.runs.query("host != 'cache' and outcome != 'capped'")
+    assert len(calls(project)) >= len(own) + len(frames.controls)
+    return own.instance.tolist()
 
 
-def test_a_second_run_repeats_nothing_until_the_wrapper_or_an_instance_changes(project):
+def test_a_second_run_repeats_only_a_few_runs_until_the_wrapper_or_an_instance_changes(project):
     project.write("cache", "someone else's file")
     project.write("i0", "first")
     project.scenario(cache_db="cache", cores=1, max_runs=25)
     assert len(fresh_run(project, "a")) == 25
-    assert fresh_run(project, "b") == []
+    assert len(fresh_run(project, "b")) == CHECKS
     project.write("i0", "other")
-    assert {call.split()[0] for call in fresh_run(project, "c")} == {"i0"}
+    again = fresh_run(project, "c")
+    assert again.count("i0") == (load(project.folder / "c").runs.instance == "i0").sum()
+    assert len(again) - again.count("i0") <= CHECKS
     project.write("wrapper.py", (project.folder / "wrapper.py").read_text() + "\n")
     assert len(fresh_run(project, "d")) == 25
     assert (project.folder / "cache").read_text() == "someone else's file"
@@ -37,9 +47,9 @@ def test_cutoffs_are_respected_and_crashes_are_not_kept(project):
     body = "echo $1 >> calls.log; case $1 in quick) say OK, 1, 0;; slow) say OK, 3, 0;; hard) say TIMEOUT, $2, 0;; esac"
     project.shell_wrapper(body, instances=["quick", "slow", "hard", "crash"], cache_db="cache", approach="basic")
     assert len(fresh_run(project, "a")) == 4
-    assert fresh_run(project, project.out, "cutoff_time=2") == ["crash"]
+    assert fresh_run(project, project.out, "cutoff_time=2") == ["quick", "crash"]  # the first is a check
     assert project.runs.set_index("instance").cost.to_dict() == {"quick": 1, "slow": 2, "hard": 2, "crash": 2}
-    assert sorted(fresh_run(project, "c", "cutoff_time=9")) == ["crash", "hard"]
+    assert sorted(fresh_run(project, "c", "cutoff_time=9")) == ["crash", "hard", "quick"]
 
 
 def test_drivers_share_a_cache_at_once(project):
@@ -49,7 +59,7 @@ def test_drivers_share_a_cache_at_once(project):
     with next(project.folder.glob("cache.d/*/0.csv")).open("a") as file:
         file.write("ram-0,torn")
     calls(project)
-    assert fresh_run(project, "last") == []
+    assert 0 < len(fresh_run(project, "last")) <= 3 * CHECKS  # for each driver's file
 
 
 def test_a_cache_of_the_real_ramparils_saves_runs(project):
@@ -68,7 +78,7 @@ def test_a_cache_of_the_real_ramparils_saves_runs(project):
     (stored,) = sqlite3.connect(project.folder / "old.dbcache").execute("SELECT count(*) FROM results").fetchone()
     calls(project)
     assert stored > 0
-    assert len(fresh_run(project, project.out, "tuner_timeout=60")) == 20 - stored
+    assert len(fresh_run(project, project.out, "tuner_timeout=60")) == 20 - stored + CHECKS
     assert "not a cache" in project.call("import-cache", "params.txt", "scenario.yaml", expect=2).stderr
 
 

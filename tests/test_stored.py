@@ -27,4 +27,6 @@ def test_a_stored_run_opens_whole_and_resumes(project, version, name):
 def test_a_stored_cache_answers(project, version):
     shutil.copytree(version, project.folder, dirs_exist_ok=True)
     project.call()
-    assert set(project.runs.host) == {"cache"}
+    run_again = project.runs.query("host != 'cache'")
+    assert len(project.runs) == 15
+    assert len(run_again) == run_again.config_id.nunique() == 4  # three check its first file, and one its second
