@@ -103,7 +103,7 @@ def history(folder: Path) -> None:
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
                 name, instance = f"ram-{n // 20:016x}", f"{place}/instances/{n % 20}"
-                cells = f"-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n}"
+                cells = f"-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n},,"
                 runs.write(f"{name},{instance},{cells}\n")
                 configs.write(f"{name},{','.join(land.default.values())}\n" * (n % 20 == 0))
         baseline, loading = (

@@ -86,13 +86,54 @@ def test_a_wrong_answer_cannot_win_however_many_give_it(approach):
         return ("UNSAT" if i == 2 else "SAT", 0.1, 0) if active["p"] != "0" else ("SAT", 4 - int(active["q"]), 0)
 
     tuned = Tuned(GRID, solver, approach=approach, slots=8)
-    assert tuned.best["p"] == "0" != tuned.best["q"]
+    assert (tuned.best["p"], tuned.best["q"]) == ("0", "3")
     assert "contradict each other on 1 instance. On 2," in summary(tuned)
 
 
 def test_the_majority_decides_where_the_default_has_no_answer(approach):
     answers = {"start": [99], "liar": [("Theorem", 1, 0)], "good": [("sat", 1.5, 0)], "slow": [("sat", 2, 0)]}
     assert Tuned(*table(**answers), 1, approach=approach, pruning=False).best == {"x": "good"}
+
+
+def test_liars_that_share_a_value_do_not_outvote_the_sound(approach):
+    def solver(active, i):
+        if i % 2 == 0:
+            return "SAT", 1 + 0.01 * int(active["p"]), 0
+        return (
+            ("UNSAT", 0.01, 0)
+            if active["p"] == "3"
+            else ("SAT", 30 - 5 * int(active["q"]) + 99 * (active["q"] < "2"), 0)
+        )
+
+    tuned = Tuned(GRID, solver, 6, approach=approach, overall_obj="par10", num_run=2, tuner_timeout=3000)
+    assert tuned.best["p"] != "3"
+    assert tuned.best["q"] >= "2"
+
+
+def test_neither_side_wins_a_dispute_that_the_evidence_cannot_settle(approach):
+    answers = {"start": [99], "yes": [("sat", 1, 0)], "no": [("unsat", 2, 0)]}
+    tuned = Tuned(*table(**answers), 1, approach=approach, pruning=False)
+    assert tuned.best == {"x": "start"}
+    assert "neither could win" in summary(tuned)
+
+
+@pytest.mark.parametrize("start", [[99, 99], [("sat", 0.5, 0), ("sat", 0.5, 0)]])
+def test_the_instance_list_overrules_the_start_and_the_majority(approach, start, tmp_path):
+    (tmp_path / "train.txt").write_text("0 SAT\n1,unsatisfiable\n")
+    liar, sound = [("sat", 1, 0)] * 2, [("sat", 5, 0), ("unsat", 5, 0)]
+    keys = {"instances": None, "instance_file": "train.txt", "folder": tmp_path, "approach": approach}
+    tuned = Tuned(*table(start=start, a=liar, b=liar, good=sound), **keys)
+    assert tuned.best == {"x": "good"}
+    assert "The instance list says UNSAT" in summary(tuned)
+
+
+@pytest.mark.parametrize("first", ["stopped", "finished"])
+@pytest.mark.parametrize("anytime", [False, True])
+@pytest.mark.parametrize("partial", [-1, 3])
+def test_a_stopped_run_beats_a_finished_one_only_under_anytime(approach, first, anytime, partial):
+    costs = {"stopped": quality(*[("TIMEOUT", 50, partial)] * 2), "finished": quality(9, 9)}
+    tuned = Tuned(*table(**{first: costs[first]} | costs), 2, approach=approach, run_obj="quality", anytime=anytime)
+    assert tuned.best == {"x": "stopped" if anytime else "finished"}
 
 
 def test_the_final_race_takes_only_what_it_needs_within_its_share(approach):

@@ -42,6 +42,9 @@ class Tuned:
             self.runs, self.states, self.trajectory = (
                 pd.read_csv(place / f"{name}.csv") for name in ("runs", "state", "trajectory")
             )
+            self.voided, self.controls = (pd.read_csv(place / f"{name}.csv") for name in ("voided", "controls"))
+        gone = self.runs.set_index(["worker", "offset"]).index.isin(self.voided.set_index(["worker", "offset"]).index)
+        self.standing = self.runs[~gone]
         self.search = self.driver.search
         self.best = self.search.state.incumbent.active
 

@@ -142,7 +142,7 @@ def _tally(search: Search, runs: pd.DataFrame) -> None:
         objective.finished.update(map(unescape, solved.instance.unique()))
     reported = runs.runtime.clip(0, runs.cutoff)
     search.reported_time += float(reported.sum())
-    search.start_time += float(reported[runs.config_id == search.start.id].sum())
+    search.witness_time += float(reported[runs.config_id == search.start.id].sum())
     search.total_overhead += float((solved.wall_time - solved.runtime).clip(lower=0).sum())
     names = solved.config_id.to_numpy(object)
     groups: Any = solved.groupby(["instance", "status"], observed=True).indices

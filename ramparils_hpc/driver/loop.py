@@ -133,6 +133,8 @@ class Driver:
                 self.team.share(max(1, pool.slots), max(1, pool.capacity))
                 want, self._settling_since = next(step, None), self._turn
                 self._outdated = want is RESTART
+                for search in self.team.searches:
+                    search.table.changed.clear()
                 if want is not SETTLE and want is not RESTART:
                     break
             self._save_steps()
@@ -261,7 +263,6 @@ class Driver:
                 else:
                     self.checkpoint.add_state(elapsed, item)
             search.outbox.clear()
-            search.table.changed.clear()
         if self._turn - self._synced >= SYNC_INTERVAL:
             self._synced = self._turn
             self.checkpoint.sync()

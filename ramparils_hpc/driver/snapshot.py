@@ -115,7 +115,7 @@ def take(driver: "Driver", state: str) -> Snapshot:
         lost_runs=ledger.lost,
         cached_runs=ledger.cached,
         voided_runs=ledger.voided,
-        control_runs=driver.monitor.inquiries.allowance.runs,
+        control_runs=driver.monitor.inquiries.allowance.all_runs,
         faulty_nodes={
             name: fault.reason for name in site.live if (fault := site.hosts[name].fault) and state == RUNNING
         },

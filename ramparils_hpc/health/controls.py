@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..records import Origin, Run
+from ..records import CRASHED, Origin, Run
 from ..scenario.schema import Scenario
 from ..space.model import Config
 
@@ -63,11 +63,15 @@ class Allowance:
         limits = (scenario.tuner_timeout or 0) * scenario.slots, scenario.cpu_budget, scenario.max_runs
         self._limits = [limit or math.inf for limit in limits]
         self.seconds = self.solver_seconds = 0.0
-        self.runs = 0
+        self.runs = self.all_runs = 0
         for run in spent:
-            self.charge(run)
+            self.charge(run, failed=run.outcome == CRASHED)
 
-    def charge(self, run: Run) -> None:
+    def charge(self, run: Run, *, failed: bool = False) -> None:
+        """Controls that fail are free, or one outage would leave nothing for the rest of the run."""
+        self.all_runs += 1
+        if failed:
+            return
         self.seconds += run.wall_time
         self.solver_seconds += run.solver_seconds
         self.runs += 1

@@ -78,7 +78,9 @@ class Noise:
 
     @property
     def is_suspected(self) -> bool:
-        return 0 < len(self.pairs) < PAIRS_TO_DECIDE and max(self.pairs) > self._threshold / 2
+        if not 0 < len(self.pairs) < 2 * PAIRS_TO_DECIDE:
+            return False
+        return (max if len(self.pairs) < PAIRS_TO_DECIDE else fmean)(self.pairs) > self._threshold / 2
 
     @property
     def spread(self) -> float:

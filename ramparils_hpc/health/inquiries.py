@@ -9,8 +9,8 @@ from ..records import CAPPED, CRASHED, UNSOLVED, Origin, Run
 from ..search.objective import Objective
 from ..worker.identity import Identity
 from .controls import Allowance, Known, KnownGood
-from .evidence import CHANGED_FACTOR, Noise, contradicts, difference, speeds_differ
-from .site import BROKEN, CHANGED, DRIFTED, Fault, Host, Site, Suspect
+from .evidence import CHANGED_FACTOR, PAIRS_TO_DECIDE, Noise, contradicts, difference, speeds_differ
+from .site import BROKEN, CHANGED, DRIFTED, Fault, Host, Site, Suspect, Withdrawal
 from .solver import KnownSolver
 
 # A control may take this many times its recorded wall time, plus these seconds. A node's first finds its caches cold.
@@ -52,15 +52,15 @@ class Inquiries:
             Known
         ] = []  # the known good runs when a control last agreed; later ones may be of a new solver
         self._compared: set[str] = set()
-        self._comparing = False
+        self._comparing: set[str] = set()
 
     def control(self, host: Host, known: Known, delay: float = 0.0) -> Inquiry[Run | None]:
         """Repeats a known good run on the node. If it fails, the node is taken down and the result is None."""
         patience = (PATIENCE_FACTOR * known.run.wall_time + PATIENCE_SECONDS) * 2 ** min(host.failed_controls, 5)
         report = yield Probe(host, known, patience if host.successes else max(patience, FIRST_PATIENCE), delay)
-        self._log(report.run)
-        host.work = 0.0
-        if fault := self.wrong_solver(report.solver) or self._failure(known.run, report):
+        fault = self.wrong_solver(report.solver) or self._failure(known.run, report)
+        run = self._log(report.run, failed=bool(fault))
+        if fault:
             host.failed_controls += 1
             self.false_symptoms.update(suspect.symptom for suspect in host.suspects)
             self.site.take_down(host, fault)
@@ -68,15 +68,16 @@ class Inquiries:
         if host.failed_controls == 1 and self.good.runs[0] is not known and known in self.good.runs:
             self.discard({self.good.runs[0].run.origin})  # it may be that run alone which no longer works
         host.failed_controls = 0
-        host.vouch(self.site.now() - report.run.wall_time)
-        return report.run
+        host.vouch(self.site.now() - run.wall_time)
+        return run
 
     def stamped(self, run: Run) -> Run:
         return run._replace(elapsed=self.site.elapsed(), solver=self.solver.id)
 
-    def _log(self, run: Run) -> None:
-        self.allowance.charge(run)
-        self.site.findings.controls.append(self.stamped(run))
+    def _log(self, run: Run, *, failed: bool = False) -> Run:
+        self.allowance.charge(run, failed=failed)
+        self.site.findings.controls.append(run := self.stamped(run))
+        return run
 
     def discard(self, origins: set[Origin]) -> None:
         """These results do not count any more, so they cannot serve as controls."""
@@ -170,6 +171,8 @@ class Inquiries:
             while not fresh or (len(fresh) < REPETITIONS and self._difference(known.run, fresh, factor)):
                 if not (run := (yield from self.control(host, known, delay))):
                     return False
+                if fresh:
+                    self.noise.add(fresh[-1], run)
                 fresh, delay = [*fresh, run], 0.0
             if text := self._difference(known.run, fresh, factor):
                 differences.append(f"{known.run.config_id} on {known.run.instance}: {text}")
@@ -195,13 +198,11 @@ class Inquiries:
         assert yardstick
         if not (yield from self._time(host, yardstick)):
             return
-        if not self.objective.quality and not self._comparing:
-            self._comparing = True
-            try:
-                yield from self._compare_speeds(host, yardstick)
-            finally:
-                self._comparing = False
-        while not host.fault and self.noise.is_suspected and not self.noisy:
+        if not self.objective.quality:
+            yield from self._compare_speeds(host, yardstick)
+        while not (host.fault or self.noisy or self.noise.spread) and self.noise.is_suspected:
+            if len(self.noise.pairs) >= PAIRS_TO_DECIDE and not self.allowance.covers([yardstick.run]):
+                break
             if not (yield from self._time(host, yardstick)):
                 return
         if host.fault or not host.timings:
@@ -209,12 +210,13 @@ class Inquiries:
         self.noisy |= bool(self.noise.spread)
         first = yardstick.run if yardstick.run.host == host.name else host.timings[0]
         if not self._difference(first, host.timings[-1:], self._drift_factor):
-            host.agreed_at, self._elders = self.site.elapsed(), self.good.runs
+            host.agreed_at, self._elders = _began(host.timings[-1]), self.good.runs
         elif self.good.runs and (yield from self.gives_same_results(host)):
             self.discard({yardstick.run.origin} if len(self.good.runs) > 1 else set())  # its record was a fluke
 
     def _time(self, host: Host, yardstick: Known) -> Inquiry[bool]:
         run = yield from self.control(host, yardstick)
+        host.work = 0.0
         if not run or yardstick is not self.good.yardstick:
             return False
         if host.yardstick is not yardstick.run:
@@ -233,23 +235,45 @@ class Inquiries:
         timed.sort(key=lambda h: _times(h, 1))
         standard = timed[(len(timed) - 1) // 4]
         odd = timed[-1] if host is standard else host
-        for count in range(1, TIMINGS + 1):
-            for member in (odd, standard) if count > 1 else ():
-                if member.name in site.live and not (yield from self._time(member, yardstick)):
-                    return
-            if not speeds_differ(_times(odd, 1), _times(standard, 1)):
-                odd.equal_at = standard.equal_at = site.elapsed()
-                return
-            if count == 1 and odd.name in self._compared and not self.allowance.covers([yardstick.run] * 4):
-                return
+        if not speeds_differ(_times(odd, 1), _times(standard, 1)):
+            odd.equal_at, standard.equal_at = _began(odd.timings[-1]), _began(standard.timings[-1])
+        elif (
+            odd.name not in site.live and odd.equal_at
+        ):  # it cannot be timed again, and only its latest results are at stake
+            reason = f"{odd.name} may have become slow before its worker left"
+            site.findings.withdrawals.append(Withdrawal(reason, [], odd.name, odd.equal_at))
+            odd.timings.clear()
+        elif odd.name not in self._comparing and (
+            odd.name not in self._compared or self.allowance.covers([yardstick.run] * 2 * (TIMINGS - 1))
+        ):
+            self._comparing.add(odd.name)
             self._compared.add(odd.name)
+            try:
+                yield from self._time_both(odd, standard, yardstick)
+            finally:
+                self._comparing.remove(odd.name)
+
+    def _time_both(self, odd: Host, standard: Host, yardstick: Known) -> Inquiry[None]:
+        """Drops the odd node if its speed keeps differing."""
+        for _ in range(TIMINGS - 1):
+            for host in (odd, standard):
+                if host.name in self.site.live and not (yield from self._time(host, yardstick)):
+                    return
+            if odd.fault or standard.fault or not (odd.timings and standard.timings):
+                return
+            if not speeds_differ(_times(odd, 1), _times(standard, 1)):
+                return
         own, usual = _times(odd, TIMINGS), _times(standard, TIMINGS)
-        if len(own) == len(usual) == TIMINGS and speeds_differ(own, usual) and not (odd.fault or standard.fault):
-            how = "slower" if own > usual else "faster"
-            text = (
-                f"it is {how} than {standard.name}: the same run takes {fmean(own):.3g} s against {fmean(usual):.3g} s"
+        if len(own) == len(usual) == TIMINGS and speeds_differ(own, usual):
+            how, times = "slower" if own > usual else "faster", f"{fmean(own):.3g} s against {fmean(usual):.3g} s"
+            self.site.drop(
+                odd, Fault(DRIFTED, f"it is {how} than {standard.name}: the same run takes {times}"), odd.equal_at
             )
-            site.drop(odd, Fault(DRIFTED, text), odd.equal_at)
+
+
+def _began(run: Run) -> float:
+    """On the budget's clock. The node may have changed at any time since."""
+    return run.elapsed - run.wall_time
 
 
 def _times(host: Host, count: int) -> list[float]:

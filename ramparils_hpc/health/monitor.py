@@ -68,7 +68,7 @@ class Monitor:
             host.vouch(site.now() - run.wall_time)
             if config:
                 inquiries.good.offer(run, config)
-        elif inquiries.good.runs:
+        else:
             host.failures.append((site.now(), run))
             host.streak += 1 if run.outcome != CAPPED else 0.25 * bool(run.runtime)  # most cappings are deserved
         site.findings.accepted.append((report, config))
@@ -205,7 +205,7 @@ class Monitor:
                 return inquiries.routine(host)
             if any(run.outcome != CAPPED for _, run in host.failures):
                 return inquiries.works(host)
-        enough = TIMINGS if self.site.pool.backend.placement.has_choice and not among_others else 1
+        enough = 1 if among_others else TIMINGS
         spacing = FIRST_SPACING if timings < enough else SPACING if among_others else LONE_SPACING
         is_due = (among_others and not timings and host.work) or host.work >= spacing * max(
             yardstick.run.wall_time, 1e-3
@@ -214,7 +214,8 @@ class Monitor:
         return inquiries.routine(host) if affordable and not self._settling else None
 
     def _after_streak(self, host: Host) -> Inquiry[None]:
-        if (yield from self.inquiries.works(host)):
+        yield from self.inquiries.routine(host)
+        if not host.fault:
             self._streak *= 2
 
     def _due_without_controls(self, host: Host) -> Inquiry[object] | None:

@@ -12,6 +12,7 @@ from ..space.model import Config
 
 # Kinds of fault: a known good run fails; it succeeds with another result, which may pass; the solver is another one.
 BROKEN, DRIFTED, CHANGED = "broken", "drifted", "changed"
+MOST_FAILURES = 10_000
 
 
 class Fault(NamedTuple):
@@ -54,10 +55,10 @@ class Host:
     false_crashes: int = 0
     successes: int = 0
     streak: float = 0  # runs in a row that did not succeed
-    work: float = 0.0  # slot seconds since the last control
+    work: float = 0.0  # slot seconds since the yardstick was last timed here
     suspects: list[Suspect] = field(default_factory=list)
     failures: deque[tuple[float, Run]] = field(
-        default_factory=deque
+        default_factory=lambda: deque(maxlen=MOST_FAILURES)
     )  # recorded, and ended after the last success began
     yardstick: Run | None = None
     timings: list[Run] = field(default_factory=list)  # repetitions of that yardstick: the first, and the last few

@@ -11,6 +11,7 @@ Changes = frozenset[tuple[str, str]]  # the values in which a configuration diff
 Lookup = Callable[[set[str]], Mapping[str, Config]]
 # A side with more members than this is weighed again only once it has grown by a tenth.
 ALWAYS_WEIGHED = 50
+MANY = 8
 
 
 class Answers:
@@ -45,7 +46,9 @@ class Jury(Answers):
         super().__init__(expected)
         self._space, self._start, self._lookup = space, start, lookup
         self._changes: dict[str, Changes] = {}
+        self._shared: dict[str, Changes] = {}
         self._weighed: dict[str, tuple[int, bool | None]] = {}
+        self._by_itself: dict[str, bool | None] = {}
         self._believed: dict[str, bool | None] = {}
         self._refuted: set[str] = set()
 
@@ -63,8 +66,16 @@ class Jury(Answers):
 
     def _judge(self) -> None:
         for instance in self.changed:
-            self._believed[instance] = self._weigh(instance)
+            self._by_itself[instance] = self._weigh(instance)
         self.changed.clear()
+        self._believed = dict(self._by_itself)
+        # A side that has proved wrong on another instance loses a dispute that is otherwise even.
+        convicted = {
+            name for i, belief in self._believed.items() if belief is not None for name in self.disputed[i][belief]
+        }
+        for instance, (sat, unsat) in self.disputed.items():
+            if self._believed[instance] is None and convicted.isdisjoint(sat) != convicted.isdisjoint(unsat):
+                self._believed[instance] = convicted.isdisjoint(sat)
         self._refuted = set()
         for instance, (sat, unsat) in self.disputed.items():
             believed = self._believed[instance]
@@ -85,13 +96,28 @@ class Jury(Answers):
             self._weighed[instance] = size, belief
         return belief
 
-    def note_config(self, config: Config) -> None:
+    def note_answerer(self, instance: str, config: Config) -> None:
+        if instance in self.disputed:
+            self._note(config)
+        elif instance not in self._shared:
+            self._shared[instance] = frozenset(config.active.items() - self._start.active.items())
+        elif shared := self._shared[instance]:
+            self._shared[instance] = frozenset(pair for pair in shared if pair in config.active.items())
+
+    def shared_changes(self, instance: str) -> Changes:
+        """What all that have answered the instance have in common, if they are many and no one has checked on them."""
+        answers = self._sides.get(instance, ())
+        unchecked = self.rests_on_trust(instance) and instance not in self.disputed
+        alike = unchecked and sum(map(len, answers)) >= MANY and not any(self._start.id in side for side in answers)
+        return self._shared.get(instance, frozenset()) if alike else frozenset()
+
+    def _note(self, config: Config) -> None:
         self._changes[config.id] = frozenset(config.active.items() - self._start.active.items())
 
     def _changes_of(self, config_ids: set[str]) -> list[Changes]:
         if unknown := config_ids - self._changes.keys():
             for config in self._lookup(unknown).values():
-                self.note_config(config)
+                self._note(config)
         return [self._changes[name] for name in config_ids if name in self._changes]
 
 

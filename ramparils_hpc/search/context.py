@@ -54,7 +54,8 @@ class Search:
         self.table = Table(tasks, Objective.of(scenario, expected), self.phase.cutoff)
         self.table.reorder([] if self.is_on_fresh_runs else self.state.positions)
         self.answers = Jury(space, start, expected or {}, lookup)
-        self.reported_time = self.start_time = 0.0  # the runtimes of all runs, and of the start's
+        self.witnesses = {start.id}  # the configurations that cross-check the incumbent's answers
+        self.reported_time = self.witness_time = 0.0  # the runtimes of all runs, and of theirs
         self.outbox: list[State | Reign | Event] = []
         self.evals, self.capped = self.state.evals, self.state.capped
         self.finished = self.crashed = self.valid = 0
@@ -90,7 +91,7 @@ class Search:
         outcome, wall_time = run.outcome, run.wall_time
         if run.runtime > 0:
             self.reported_time += min(run.runtime, run.cutoff)
-            self.start_time += min(run.runtime, run.cutoff) * (run.config_id == self.start.id)
+            self.witness_time += min(run.runtime, run.cutoff) * (run.config_id in self.witnesses)
         if outcome == CAPPED:
             return
         self.finished += 1
@@ -102,8 +103,8 @@ class Search:
             if wall_time > run.runtime:
                 self.total_overhead += wall_time - run.runtime
             self.answers.add(run.instance, run.status, run.config_id)
-            if config and run.instance in self.answers.disputed:
-                self.answers.note_config(config)
+            if config:
+                self.answers.note_answerer(run.instance, config)
         elif outcome == CRASHED:
             self.crashed += 1
         else:

@@ -1,20 +1,19 @@
 """A whole tuning run: its phases, the final race, and the checks that can cut in at any step."""
 
 from collections.abc import Callable
-from itertools import chain, islice
+from itertools import islice
 
 from ..space.model import Config
 from . import confirm
 from .context import Search
+from .crosscheck import CrossCheck
 from .ils import Ils
 from .judge import Judge
 from .state import BROKEN, CONFIRM, DONE, SEARCH
 from .team import Team
-from .want import RESTART, SETTLE, Request, Step, Want, request
+from .want import RESTART, SETTLE, Step, Want, request
 
 SCREEN_INSTANCES, SCREEN_RANDOM, SCREEN_NEIGHBOURS = 5, 20, 40
-CROSS_CHECK_SHARE = 0.02  # of the solver time
-CROSS_CHECK_REACH = 8  # tasks without an answer that are passed over
 
 
 def is_finished(search: Search) -> bool:
@@ -30,7 +29,7 @@ def tuning(team: Team) -> Step[None]:
             yield RESTART
     if search.state.stage == SEARCH:
         steps = [_phases(member, lambda: _closing(search)) for member in team.searches]
-        yield from _with_cross_checks(search, team.together(steps))
+        yield from CrossCheck(search).add_to(team.together(steps))
         if search.state.exhausted or _only_crashes(search):
             yield SETTLE  # there is budget left, so if results are voided the search can go on
     if _only_crashes(search):
@@ -62,29 +61,6 @@ def _sequel(search: Search) -> dict[str, object]:
     if search.scenario.approach == "racing":
         fidelity = max(fidelity, min(search.table.finished(best.id), search.phase.n))
     return {"home": best, "current": best, "fidelity": fidelity}
-
-
-def _with_cross_checks(search: Search, step: Step[None]) -> Step[None]:
-    """Adds the start's runs, one at a time, on tasks where the incumbent has answered SAT or UNSAT.
-
-    A fast liar is exposed only when a sound configuration finishes the same instance, and slower ones are mostly capped
-    before that. The final race needs these runs too.
-    """
-    asked: Request | None = None
-    for want in step:
-        table, start = search.table, search.start
-        if asked and (
-            asked.key.cutoff != table.cutoff or table[start.id].cost(table.index[asked.key[1:3]]) is not None
-        ):
-            asked = None
-        if not asked and search.start_time < CROSS_CHECK_SHARE * search.reported_time:
-            missing = islice(table.missing(start.id, table.finished(search.state.incumbent.id)), CROSS_CHECK_REACH)
-            unchecked = (index for index in missing if search.answers.rests_on_trust(table.tasks[index].instance))
-            asked = next((request(table, start, index, None, "search") for index in unchecked), None)
-        if asked:
-            others = (other for other in want.runs if other.key != asked.key)
-            want = want._replace(runs=chain([asked], others))
-        yield want
 
 
 def _rematch(search: Search) -> Step[None]:

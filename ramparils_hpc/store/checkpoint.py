@@ -167,6 +167,8 @@ class Checkpoint:
 
     def add_runs(self, runs: list[Run]) -> None:
         self._logs[RUNS].append(runs)
+        if runs and self._logs[RUNS].was_cut:
+            self.undo_edits()
 
     def add_voided(self, voided: list[tuple[Run, str]]) -> None:
         """Results that do not count, each with the reason. Those that are in runs.csv stay there."""

@@ -205,6 +205,11 @@ class CsvLog:
             os.fdatasync(self._descriptor)
             self._unsynced = False
 
+    @property
+    def was_cut(self) -> bool:
+        """Whether the last rows landed elsewhere than they should have. It asks nothing of the file server."""
+        return bool(self._backup) and os.lseek(self._descriptor, 0, os.SEEK_CUR) != self.size
+
     def is_intact(self) -> bool:
         """False once someone else has saved over the file, or removed it."""
         try:
@@ -225,6 +230,7 @@ class CsvLog:
         with suppress(OSError):
             os.close(self._descriptor)
         self._descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND)
+        self.size = os.lseek(self._descriptor, 0, os.SEEK_END)
 
     def close(self) -> None:
         self._drop_backup(for_good=True)
