@@ -28,8 +28,8 @@ from sandbox import QUICK, SCRIPT, slurm_sandbox
 
 from ramparils_hpc import load
 
-# Each call has a token of its own, which it logs and then reports as its runhash. A run takes 0.1 s, and 0.01 s more for
-# each step by which a parameter falls short of 3. Files in $CHAOS make it fail everywhere, or fail or crawl on a node.
+# Each call has a token of its own, which it logs and then reports as its runhash. A run takes 0.1 s, and 0.01 s more
+# for each step by which a parameter falls short of 3. Files in $CHAOS make it fail, or on one node fail or crawl.
 WRAPPER = """
 [ -e $CHAOS/down ] && { echo "licence server unreachable" >&2; exit 1; }
 [ -e $CHAOS/broken-$SLURMD_NODENAME ] && { echo "error while loading shared libraries" >&2; exit 127; }
@@ -294,7 +294,8 @@ class Chaos:
         self.problems += [f"{n} {what}" for what, n in findings.items() if n]
         return (
             f"{len(calls)} calls reached their end: {len(tokens)} stand, {frames.voided.runhash.count()} were voided "
-            f"and {frames.controls.runhash.count()} were controls. {len(dropped)} of {len(sick)} sick nodes were dropped."
+            f"and {frames.controls.runhash.count()} were controls. "
+            f"{len(dropped)} of {len(sick)} sick nodes were dropped."
         )
 
 

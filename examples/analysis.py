@@ -7,6 +7,9 @@ import pandas as pd
 
 folder = Path(sys.argv[1])
 runs = pd.read_csv(folder / "runs.csv")
+if (folder / "voided.csv").exists():  # results that a faulty node gave
+    voided = pd.read_csv(folder / "voided.csv")
+    runs = runs[~runs.set_index(["worker", "offset"]).index.isin(voided.set_index(["worker", "offset"]).index)]
 configs = pd.read_csv(folder / "configs.csv", dtype=str, keep_default_na=False, index_col="config_id")
 default, winner = pd.read_csv(folder / "trajectory.csv").config_id.iloc[[0, -1]]
 

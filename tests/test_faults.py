@@ -98,6 +98,21 @@ def test_a_broken_node_is_dropped_and_named(approach, since, bad, symptom):
 
 
 @both
+@pytest.mark.parametrize("since", [0, 50])
+def test_the_only_node_is_given_up_if_another_works(approach, since):
+    def machine(host, now, answer):
+        return CRASH if host == "node1" and now >= since else answer
+
+    def on_a_cluster(driver):
+        driver.pool.backend.placement.has_choice = True
+
+    tuned = tune(machine, approach=approach, watch=on_a_cluster)
+    assert_unharmed(tuned)
+    assert list(tuned.driver.pool.backend.placement.dropped) == ["node1"]
+    assert tuned.log.count("is up") == 2
+
+
+@both
 def test_a_node_that_fails_now_and_then_is_dropped(approach):
     rng = Random(0)
     tuned = tune(

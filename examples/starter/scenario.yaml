@@ -5,6 +5,7 @@ algo: python3 wrapper.py
 # An ordinary solver needs none. In place of `algo`, write:
 # command: my-solver {params} {instance}
 # param_format: --{name}={value}
+# answer_pattern: 'Status: (\w+)'   # unless it answers as SAT, SMT or ASP solvers or theorem provers do
 
 paramfile: params.txt
 instance_file: train.txt         # or a folder, or a glob such as instances/*.cnf

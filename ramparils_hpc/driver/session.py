@@ -68,6 +68,7 @@ def drive(
         backend = make_backend(problem.scenario, directory.path / WORKERS, directory.job_name(), say)
         driver = Driver(problem, checkpoint, backend, journal, stack.enter_context(open_cache(problem)))
         journal.clock = lambda: driver.ledger.elapsed
+        driver.monitor.is_attended = not (problem.scenario.slurm or "SLURM_JOB_ID" in os.environ)
         owns_job = not (embedded or study) and "SLURM_JOB_ID" in os.environ
         if owns_job:
             driver_job.remember(directory, job_id(), os.environ.get("SLURM_JOB_NAME", ""))

@@ -18,7 +18,7 @@ FIRST_SPACING, SPACING, LONE_SPACING = 8, 100, 200
 FIRST_STREAK = 6  # failures in a row that call for a control; each false alarm doubles it
 # Seconds without a working node: until a worker is tried elsewhere, and the most that a sure fault waits for that one.
 SCOUT_AFTER, SCOUT_PATIENCE = 5.0, 120.0
-AT_THE_KEYBOARD = 20.0  # the most that a local command waits if nothing has worked since it started
+AT_THE_KEYBOARD = 20.0  # the most that an attended command waits if nothing has worked since it started
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Monitor:
         self._only_crashes = True
         self._settling = self._needed = False
         self._checked: set[str] = set()  # the nodes that have had their last control, while settling
+        self.is_attended = False  # a local command, whose user would rather hear of an outage than wait for its end
         self.wants_noise = False  # whether noise would bear on the winner
 
     def review(self, report: Report, config: Config | None) -> None:
@@ -243,8 +244,10 @@ class Monitor:
         hopeless = self._settling and self._only_crashes and not self.inquiries.good.runs
         hopeless = hopeless and any(host.suspects for host in site.hosts.values())
         if not site.live or not (hopeless or (site.pool.paused and not site.working)):
-            if self._waited and not site.pool.paused & site.live.keys() and site.live:
-                self._waited, placement.doubted, placement.nowhere_else = 0.0, "", False
+            self._waited *= not site.live
+            doubted = site.hosts[placement.doubted] if placement.doubted in site.live else None
+            if not doubted or (doubted.successes and not doubted.fault):  # the other worker stays until that is decided
+                placement.doubted, placement.nowhere_else = "", False
             return
         self._waited += min(passed, 10.0) + 1e-9  # a longer gap means that the driver was frozen
         hosts = [site.hosts[name] for name in site.live]
@@ -263,7 +266,7 @@ class Monitor:
                 f"{text}. Results from before and after the change would not compare. Restore the solver and resume, "
                 "or choose another --out. If its results are the same as before, use `resume --same-results`.",
             )
-        unproven = not self.site.pool.backend.placement.has_choice and not self.site.hosts[place].successes
+        unproven = self.is_attended and not self.site.hosts[place].successes
         if self._waited > min(self._outage_timeout, AT_THE_KEYBOARD if unproven else self._outage_timeout):
             raise TuningError(
                 f"Gave up after waiting {clock(self._waited)} for the solver to work again. "

@@ -199,6 +199,9 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
     scenario = manifest["scenario"]
     if scenario.get("command"):
         scenario["clock"] = "cpu"
+    for keys in (scenario, manifest.get("given", {})):
+        if keys.get("slurm") and keys["slurm"].get("cpus_per_run") == 1:
+            keys["slurm"]["cpus_per_run"] = None
     return manifest | {"earlier_defaults": ["solved_exit_codes", "clock", "deterministic"]}
 
 

@@ -16,6 +16,7 @@ from .protocol import Answer, Target, plain_words
 from .stopwatch import Stopwatch
 
 TAIL, USUAL_PIPE, LARGE_PIPE = 2000, 2**16, 2**20
+_F_SETPIPE_SZ = 1031  # which the fcntl of a Python built for an old kernel lacks
 # A busy run that has had less than its cutoff in CPU time may take this many times its wall limit.
 MAX_STRETCH = 10
 BUSY_SHARE = 0.02
@@ -75,7 +76,7 @@ class Process:
             return None
         if len(data) == USUAL_PIPE:  # the solver is waiting for us, and a larger pipe needs fewer turns
             with suppress(OSError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, LARGE_PIPE)
+                fcntl.fcntl(pipe, _F_SETPIPE_SZ, LARGE_PIPE)
         self.tails[pipe] = (self.tails[pipe] + data[-TAIL:])[-TAIL:]
         if pipe == self.stdout and self._answer is None and (lines := self._lines.feed(data)):
             if self.target.command:
