@@ -1,0 +1,94 @@
+format_version: 2
+version: 0.1.0
+run_id: e9201713490044fbb86e4a95d88f7245
+scenario:
+  algo: sh wrapper.sh
+  protocol: ramparils
+  cutoff_length: 2147483647
+  command: ''
+  param_format: --{name}={value}
+  param_formats: {}
+  solved_exit_codes: null
+  quality_pattern: null
+  answer_pattern: null
+  clock: auto
+  cpus_per_run: 1
+  depends_on: []
+  paramfile: params.txt
+  grid_points: 7
+  instance_file: train.txt
+  instance_seed_file: null
+  instance_suffix: null
+  test_instance_file: null
+  test_instance_seed_file: null
+  execdir: /moved/away
+  out_dir: null
+  cutoff_time: 5.0
+  grace: null
+  memory_limit: null
+  solved_statuses: []
+  run_obj: runtime
+  overall_obj: mean
+  quality_floor: null
+  anytime: false
+  deterministic: true
+  instance_shuffle: null
+  instance_shuffle_seed: null
+  num_run: 0
+  tuner_timeout: null
+  cpu_budget: null
+  max_runs: 15
+  confirm: 0.15
+  outage_timeout: 600
+  cores: 1
+  slurm: null
+  approach: focused
+  repeats: 1
+  max_fidelity: null
+  initial_fidelity: 1
+  fidelity_step: 1
+  perturbation_strength: 4
+  acceptance_tolerance: 0
+  restart_failures: 0
+  restart_probability: 0
+  restart_target: incumbent
+  restart_strength: 0
+  random_probes: 0
+  pruning: true
+  bound_multiplier: 10
+  iterative_deepening: false
+  lambda_n: 0.5
+  lambda_c: 0.5
+  lambda_t: 0.5
+  cache_db: cache
+  debug: false
+  debug_wrapper: false
+  debug_solver: false
+  debug_log: null
+  error_log: null
+start:
+  a: '0'
+  b: x
+  c: 'on'
+execdir_from_here: ..
+wrapper:
+  wrapper.sh: 0c155f78096e5209
+wrapper_version: ''
+given:
+  test_instance_file: null
+  test_instance_seed_file: null
+  execdir: /moved/away
+  out_dir: null
+  tuner_timeout: null
+  cpu_budget: null
+  max_runs: 15
+  confirm: 0.15
+  outage_timeout: 600
+  cores: 1
+  slurm: null
+  cache_db: cache
+  debug: false
+  debug_wrapper: false
+  debug_solver: false
+  debug_log: null
+  error_log: null

@@ -1,0 +1,7 @@
+algo: sh wrapper.sh
+paramfile: params.txt
+instance_file: train.txt
+cutoff_time: 5
+max_runs: 15
+cores: 1
+cache_db: cache

@@ -1,0 +1,1 @@
+echo "#%# RamParIls #%# SAT, 0.$((9 - $4)), 0"
