@@ -25,7 +25,7 @@ def sloped(active, i):
 
 def tune(machine=None, solver=sloped, workers=1, **keys):
     cluster = {"workers": workers, "polled": workers > 1} | ({"machine": machine} if machine else {})
-    slurm = {"workers": workers, "slots": 4}  # tells the allowance how many slots there are
+    slurm = {"idle_exit": 60}
     keys = {"tuner_timeout": 400, "overall_obj": "par10", "cutoff_time": 20, "slurm": slurm} | keys
     return Tuned(SPACE, solver, 10, cluster=cluster, **keys)
 
@@ -154,7 +154,7 @@ def test_real_crashes_are_blamed_at_little_cost(approach, slots, budget):
     def half_crash(active, i):
         return ("CRASHED", 0.05, 0) if (int(active["a"]) + int(active["b"])) % 2 else sloped(active, i)
 
-    keys = {"tuner_timeout": None, "slurm": {"slots": slots}} | budget
+    keys = {"tuner_timeout": None} | budget
     tuned = tune(solver=half_crash, approach=approach, slots=slots, **keys)
     assert (tuned.runs.outcome == "crashed").sum() > 15
     assert not len(tuned.voided)

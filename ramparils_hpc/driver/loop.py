@@ -71,16 +71,20 @@ class Driver:
         self.ledger = Ledger()
         self.study: Table | None = None  # while it is set, runs are outside the budget
         self.studied = 0
+        self._all_slots = backend.workers * backend.slots
         # One slot and a budget in runs: nothing that depends on timing is allowed, so the trajectory is repeatable.
-        self._repeatable = backend.workers * backend.slots == 1 and scenario.max_runs is not None
+        self._repeatable = self._all_slots == 1 and scenario.max_runs is not None
         self.pool.prefetching = not self._repeatable
         # Spare runs cost nothing only if the budget is in wall time.
-        self._speculating = backend.workers * backend.slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
+        self._speculating = self._all_slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
         self._thinker = Thinker()
         self._tasks = training_tasks(scenario, problem.train)
         self._load(self.ledger)
         site = Site(self.pool, lambda: round(self.ledger.elapsed, 3), journal.say)
-        allowance, solver = Allowance(scenario, read_controls(folder)), KnownSolver(read_solver(folder))
+        allowance, solver = (
+            Allowance(scenario, self._all_slots, read_controls(folder)),
+            KnownSolver(read_solver(folder)),
+        )
         inquiries = Inquiries(site, Objective.of(scenario), allowance, solver)
         recall_controls(folder, problem.space, inquiries)
         inquiries.verified, inquiries.noisy = not inquiries.good.runs, bool(self.search.state.noise)
@@ -174,17 +178,17 @@ class Driver:
 
     def _pass_time(self, *, settling: bool) -> None:
         """The clock stands while no worker can do runs."""
-        backend, now = self.pool.backend, self.pool.backend.now()
+        now = self.pool.backend.now()
         slots = sum(member.slots for member in self.pool.roster.members.values() if member.host not in self.pool.paused)
         if not (self.study or self.monitor.blocks or (settling and self._is_out_of_time)):
-            self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, backend.workers * backend.slots)
+            self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, self._all_slots)
         self._turn = now
 
     def update_budget(self) -> None:
         ledger, scenario = self.ledger, self.problem.scenario
         running = self.pool.seconds_in_progress() if scenario.cpu_budget else 0.0
         refund = ledger.voided_seconds and min(
-            ledger.voided_seconds / scenario.slots, MOST_REFUND * (scenario.tuner_timeout or 0)
+            ledger.voided_seconds / self._all_slots, MOST_REFUND * (scenario.tuner_timeout or 0)
         )
         self.search.budget.used = Amount(ledger.elapsed - refund, ledger.solver_seconds + running, ledger.runs)
 

@@ -59,8 +59,8 @@ class KnownGood:
 class Allowance:
     """Controls are not charged to the budget, but are held to a share of it: in slot time, solver time and runs."""
 
-    def __init__(self, scenario: Scenario, spent: Iterable[Run]) -> None:
-        limits = (scenario.tuner_timeout or 0) * scenario.slots, scenario.cpu_budget, scenario.max_runs
+    def __init__(self, scenario: Scenario, slots: int, spent: Iterable[Run]) -> None:
+        limits = (scenario.tuner_timeout or 0) * slots, scenario.cpu_budget, scenario.max_runs
         self._limits = [limit or math.inf for limit in limits]
         self.seconds = self.solver_seconds = 0.0
         self.runs = self.all_runs = 0
