@@ -196,7 +196,7 @@ def test_a_noisy_solver_is_still_tuned_and_resumes(approach, tmp_path):
         tuned = tune(solver=solver, approach=approach, folder=tmp_path, tuner_timeout=budget)
         assert tuned.search.state.noise
         assert tuned.best["b"] == "3"
-    assert not tuned.runs.query("outcome == 'solved'").duplicated(["config_id", "instance", "seed"]).any()
+    assert not tuned.standing.query("outcome == 'solved'").duplicated(["config_id", "instance", "seed"]).any()
 
 
 @pytest.mark.parametrize("run_obj", ["runtime", "quality"])
@@ -217,6 +217,38 @@ def test_results_from_a_spell_of_slowness_are_voided_on_a_single_machine(approac
         return answer._replace(runtime=answer.runtime * (3 if 30 < now < 400 else 1))
 
     tuned = tune(machine, approach=approach, tuner_timeout=600)
+    assert_unharmed(tuned)
+    assert tuned.standing.query("outcome == 'solved'").runtime.max() < 2.1
+
+
+@both
+@pytest.mark.parametrize("length", [0.3, 3, 60])
+@pytest.mark.parametrize(("run_obj", "junk"), [("runtime", 0), ("quality", 0), ("quality", 1e20)])
+def test_an_outage_that_looks_like_success_is_voided(approach, length, run_obj, junk):
+    def solver(active, i):
+        return "ok", sloped(active, i), 100 + sloped(active, i)
+
+    machine = outage(20, 20 + length, Answer("ok", 0.01, junk))
+    tuned = tune(machine, solver, approach=approach, run_obj=run_obj, overall_obj="mean")
+    assert_unharmed(tuned)
+    assert tuned.standing.query("outcome == 'solved'").runtime.min() > 1
+
+
+@both
+def test_a_spell_of_slowness_that_ends_while_controls_look_at_it_is_voided(approach):
+    slow_controls = []
+
+    def watch(driver):
+        host = driver.monitor.site.hosts.get("node1")
+        slow_controls.extend({run.offset for run in host.timings if run.runtime > 3} if host else ())
+
+    def machine(host, now, answer):
+        ends.extend([now + 8] * bool(slow_controls and not ends))
+        return answer._replace(runtime=answer.runtime * (3 if 30 < now < min(ends, default=math.inf) else 1))
+
+    ends = []
+    tuned = tune(machine, approach=approach, watch=watch, tuner_timeout=600)
+    assert "No more runs go" not in tuned.log
     assert_unharmed(tuned)
     assert tuned.standing.query("outcome == 'solved'").runtime.max() < 2.1
 

@@ -92,8 +92,10 @@ def test_a_wrapper_that_is_broken_on_every_node_is_shown(project, slurm):
 
 
 def test_a_run_that_is_killed_beside_others_is_tried_again_alone(project):
-    body = """touch $1.on; [ $1 = tight ] && sleep 0.7 || sleep 2; others=$(ls *.on | wc -l); rm $1.on
-        [ $1 = greedy ] || [ $1 = tight -a $others -gt 1 ] && kill -9 $$; say OK, 0.3, 0"""
+    body = """touch $1.began $1.on; until [ -e lean.began -a -e tight.began -a -e greedy.began ]; do sleep 0.05; done
+        [ $1 = lean ] && until [ -e tight.died ]; do sleep 0.05; done
+        [ $1 = greedy ] || [ $1 = tight -a -e lean.on ] && { touch $1.died; kill -9 $$; }
+        sleep 0.5; rm $1.on; say OK, 0.3, 0"""
     project.shell_wrapper(body, instances=["tight", "greedy", "lean"], approach="basic", cores=3)
     done = project.call()
     assert project.runs.set_index("instance").outcome.to_dict() == {
@@ -255,7 +257,12 @@ def punch_hole(path):
         path.write_bytes(b"".join([*lines[:3], lines[3][:9], bytes(300), lines[4][20:], *lines[5:]]))
 
 
-@pytest.mark.parametrize("edit", [resave, as_spreadsheet, punch_hole])
+def reverse(path):
+    header, *rows = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([header, *reversed(rows)]))
+
+
+@pytest.mark.parametrize("edit", [resave, as_spreadsheet, punch_hole, reverse])
 def test_csvs_that_other_programs_have_saved_give_the_same_winner(project, edit):
     params = "b {true, false} [false]\nf {0.50, 0.80} [0.50]\nm {None, on} [None]\nk {1, 2, 3} [1] | m in {on}\n"
     body = 'say OK, 0.$((90 - $(echo " $* " | grep -o " true\\| 0.80\\| on\\| 3 " | wc -l) * 10)), 0'
@@ -288,6 +295,27 @@ def test_a_file_that_is_past_reading_is_named(project, name, text):
         (project.out / name).write_text(text)
     for command in ("resume", "report"):
         assert name in project.call(command, project.out, expect=2).stderr
+
+
+def test_a_last_row_that_an_editor_left_without_its_newline_counts(project):
+    project.scenario(max_runs=20)
+    project.call()
+    before = load(project.out)
+    for name in ("runs.csv", "trajectory.csv"):
+        (project.out / name).write_text((project.out / name).read_text().rstrip())
+    for _ in range(2):
+        after = load(project.out)
+        assert after.runs.equals(before.runs) and after.trajectory.equals(before.trajectory)
+        project.call("resume", project.out)
+
+
+def test_a_csv_with_no_rows_yet_is_put_back_too(project):
+    sloped(project, approach="basic", pruning=False)
+    driver = project.start()
+    project.wait_for_runs()
+    pd.read_csv(project.out / "instances.csv").to_csv(project.out / "solvers.csv")
+    pd.read_csv(project.out / "voided.csv").to_csv(project.out / "voided.csv")
+    assert_unharmed(project, project.finish(driver))
 
 
 def test_an_unwritable_stdout_is_a_failure(project):

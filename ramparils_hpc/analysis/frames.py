@@ -16,7 +16,7 @@ from ..records import CAPPED, NO_SEED, SOLVED, TEST, UNSOLVED, Incumbent, Origin
 from ..scenario.schema import Scenario
 from ..search.objective import Objective
 from ..store import checkpoint
-from ..store.csvlog import read_rows, stored_columns, unescape
+from ..store.csvlog import lacks_only_its_newline, read_rows, stored_columns, unescape
 from ..store.directory import RunDirectory
 from ..store.files import fresh
 from ..worker.protocol import NO_BOUND
@@ -75,7 +75,9 @@ def _load(folder: RunDirectory) -> Frames:
     return Frames(
         runs,
         _configs(folder, scenario),
-        read_frame(folder.path / checkpoint.TRAJECTORY, get_type_hints(Incumbent)),
+        read_frame(folder.path / checkpoint.TRAJECTORY, get_type_hints(Incumbent)).sort_values(
+            "elapsed", kind="stable", ignore_index=True
+        ),
         read_frame(folder.path / checkpoint.VOIDED, types | {"reason": str}),
         read_frame(folder.path / checkpoint.CONTROLS, types),
     )
@@ -130,6 +132,8 @@ def read_frame(path: Path, types: dict[str, Any]) -> pd.DataFrame:
     """pandas would take a torn last row for a whole one, and `010` or `None` for anything but text."""
     data = fresh(path).read_bytes() if path.exists() else b""
     whole = data[: data.rfind(b"\n") + 1]
+    if lacks_only_its_newline(path, data[len(whole) :], len(types)):
+        whole = data + b"\n"
     if not whole:
         return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in types.items()})
     names = list(types)[: stored_columns(path, list(types))]

@@ -53,11 +53,16 @@ class Recorder:
     def _withdraw(self, withdrawals: list[Withdrawal], *, in_study: bool) -> bool:
         """A test or an ablation leaves the search's results as they are, since the winner has been picked."""
         doomed = {run.origin: (run, w.reason) for w in withdrawals for run in w.runs}
-        if spans := {w.host: w for w in withdrawals if w.since < float("inf")}:
+        spans: dict[str, list[Withdrawal]] = {}
+        for withdrawal in withdrawals:
+            if withdrawal.since < float("inf"):
+                spans.setdefault(withdrawal.host, []).append(withdrawal)
+        if spans:
             self._checkpoint.undo_edits()
             for run in read_runs(self._checkpoint.folder):
-                if run.host in spans and run.elapsed >= spans[run.host].since:
-                    doomed[run.origin] = run, spans[run.host].reason
+                for span in spans.get(run.host, ()):
+                    if span.since <= run.elapsed and run.elapsed - run.wall_time <= span.until:
+                        doomed[run.origin] = run, span.reason
         voided = [
             (run, reason)
             for run, reason in doomed.values()

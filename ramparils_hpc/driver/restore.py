@@ -7,7 +7,7 @@ from ..health.inquiries import Inquiries
 from ..records import CACHE, TEST, Run, Task
 from ..scenario.problem import Problem
 from ..search.context import Search
-from ..search.state import Reign, State
+from ..search.state import DONE, Reign, State
 from ..search.team import Team
 from ..space.model import Config, Space
 from ..store import checkpoint
@@ -27,6 +27,7 @@ def restore(problem: Problem, tasks: list[Task], folder: Path, ledger: Ledger) -
 
     scenario, start = problem.scenario, problem.start
     ledger.elapsed, states = checkpoint.last_states(folder, problem.space)
+    ledger_start = ledger.elapsed
     first = [states.get(repeat) or State(start, start, start, repeat) for repeat in range(scenario.repeats)]
     team = Team([Search(scenario, problem.space, start, tasks, state, problem.expected, lookup) for state in first])
     latest, rows = _replay(folder, team, ledger), checkpoint.read_trajectory(folder)
@@ -36,7 +37,8 @@ def restore(problem: Problem, tasks: list[Task], folder: Path, ledger: Ledger) -
         known = configs | {config.id: config for config in (start, search.state.incumbent)}
         own = [row for row in rows if row.repeat == search.state.repeat]
         search.reigns += [Reign(known[row.config_id], row.score, row.n_runs) for row in own if row.config_id in known]
-        if own and own[-1].config_id in known and own[-1].config_id != search.state.incumbent.id:
+        is_newer = own and own[-1].elapsed >= ledger_start and search.state.stage != DONE
+        if is_newer and own[-1].config_id in known and own[-1].config_id != search.state.incumbent.id:
             search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
     return team
 
@@ -66,5 +68,6 @@ def recall_controls(folder: Path, space: Space, inquiries: Inquiries) -> None:
     cheapest = sorted(filter(inquiries.objective.succeeded, runs), key=inquiries.good.price)[:RECALLED]
     configs = checkpoint.read_configs(folder, space, {run.config_id for run in cheapest}) if cheapest else {}
     for run in cheapest:
+        inquiries.records.add(run)
         if run.config_id in configs:
             inquiries.good.offer(run, configs[run.config_id])

@@ -110,7 +110,7 @@ def _remarks(driver: Driver, now: Snapshot) -> Iterator[str]:
         yield f"{count(now.outcomes[CRASHED], 'run')} crashed{cause and f'; the first because {cause}'}. See run.log."
     for instance, times in driver.journal.crashes_on.most_common(1):
         if times > max(2, 0.8 * driver.journal.crashes_on.total()) and len(driver.problem.train.names) > 1:
-            yield f"{times} of the crashes were on {instance}. Is that instance sound?"
+            yield f"Most of the crashes were on {instance}. Is that instance sound?"
     if search.answers.disputed:
         yield _dispute(search)
     if search.state.noise:

@@ -17,6 +17,7 @@ GAP_OVER_SPREAD = 4  # the old value must lie this many times further from the n
 SPEED_FACTOR, TIMER_RESOLUTION, STANDARD_ERRORS, LEAST_SPREAD = 1.3, 0.02, 5, 0.03
 # A solver is noisy if two repetitions typically differ by this share of their mean. For a quality, any difference does.
 NOISY_RUNTIME, NOISY_QUALITY, PAIRS_TO_DECIDE = 0.2, 1e-9, 4
+SURPRISE_FACTOR = 5
 
 
 def contradicts(old: Run, new: Run) -> bool:
@@ -64,30 +65,43 @@ def speeds_differ(a: Sequence[float], b: Sequence[float]) -> bool:
     return abs(fmean(logs[0]) - fmean(logs[1])) > STANDARD_ERRORS * error
 
 
+class Records:
+    """The quickest success so far, on each instance and on any. A false success tends to be far quicker."""
+
+    def __init__(self) -> None:
+        self._by_instance: dict[str, float] = {}
+        self._overall = 0.0
+
+    def is_beaten_by_far(self, run: Run, *, overall: bool = False) -> bool:
+        record = self._overall if overall else self._by_instance.get(run.instance, self._overall)
+        return record > SURPRISE_FACTOR * run.wall_time + TIMER_RESOLUTION
+
+    def add(self, run: Run) -> None:
+        if run.wall_time < self._by_instance.get(run.instance, math.inf):
+            self._by_instance[run.instance] = run.wall_time
+            self._overall = min(self._overall or math.inf, run.wall_time)
+
+
 class Noise:
     """How much the same run varies on the same node."""
 
     def __init__(self, *, quality: bool) -> None:
         self._quality, self._threshold = quality, NOISY_QUALITY if quality else NOISY_RUNTIME
+        self.spread = 0.0  # the standard deviation of one run over its mean, once the solver has proved noisy
         self.pairs: deque[float] = deque(maxlen=30)  # |a - b| over their mean, for successive repetitions
 
     def add(self, first: Run, second: Run) -> None:
         a, b = (run.quality if self._quality else _time(run) for run in (first, second))
         visible = abs(a - b) > (0 if self._quality else TIMER_RESOLUTION)
         self.pairs.append(2 * abs(a - b) / (abs(a) + abs(b)) if visible else 0.0)
+        if len(self.pairs) >= PAIRS_TO_DECIDE and median(self.pairs) > self._threshold:
+            self.spread = math.sqrt(fmean(pair**2 for pair in self.pairs) / 2)
 
     @property
     def is_suspected(self) -> bool:
         if not 0 < len(self.pairs) < 2 * PAIRS_TO_DECIDE:
             return False
         return (max if len(self.pairs) < PAIRS_TO_DECIDE else fmean)(self.pairs) > self._threshold / 2
-
-    @property
-    def spread(self) -> float:
-        """The standard deviation of one run over its mean, or 0 unless the solver has proved noisy."""
-        if len(self.pairs) < PAIRS_TO_DECIDE or median(self.pairs) <= self._threshold:
-            return 0.0
-        return math.sqrt(fmean(pair**2 for pair in self.pairs) / 2)
 
 
 def symptom(cause: str, specifics: Iterable[str]) -> str:

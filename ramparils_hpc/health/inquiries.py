@@ -9,7 +9,7 @@ from ..records import CAPPED, CRASHED, UNSOLVED, Origin, Run
 from ..search.objective import Objective
 from ..worker.identity import Identity
 from .controls import Allowance, Known, KnownGood
-from .evidence import CHANGED_FACTOR, PAIRS_TO_DECIDE, Noise, contradicts, difference, speeds_differ
+from .evidence import CHANGED_FACTOR, Noise, Records, contradicts, difference, speeds_differ
 from .site import BROKEN, CHANGED, DRIFTED, Fault, Host, Site, Suspect, Withdrawal
 from .solver import KnownSolver
 
@@ -44,6 +44,7 @@ class Inquiries:
         self.good = KnownGood(quality=objective.quality)
         self.noise = Noise(quality=objective.quality)
         self.noisy = False
+        self.records = Records()
         self.verified = True  # false while the recorded results may be another solver's
         self.explained: set[str] = set()  # the symptoms that have proved to be a configuration's
         self.false_symptoms: set[str] = set()  # and those that have proved to be a machine's
@@ -92,7 +93,10 @@ class Inquiries:
     def _failure(self, old: Run, report: Report) -> Fault | None:
         run, what = report.run, f"a run that succeeded before ({old.config_id} on {old.instance})"
         if run.outcome == CRASHED:
-            return Fault(BROKEN, f"{what} crashes now: {report.cause}")
+            cause, line_end, output = report.cause.partition("\n")
+            return Fault(
+                BROKEN, f"{what} crashes now: {cause.partition('. If ')[0]}{line_end}{output}"
+            )  # less its advice
         if self.objective.succeeded(run) or self.noisy:
             return None
         if run.outcome == CAPPED and run.cpu_time < STALLED_SHARE * run.wall_time:
@@ -156,36 +160,64 @@ class Inquiries:
         else:
             host.outvoted = 0
 
+    def _repeat(self, host: Host, known: Known, factor: float, delay: float = 0.0) -> Inquiry[list[Run]]:
+        """Repeats the run until it is clear whether it differs from its record. Empty if the node fails."""
+        fresh: list[Run] = []
+        while not fresh or (len(fresh) < REPETITIONS and self._difference(known.run, fresh, factor)):
+            if not (run := (yield from self.control(host, known, delay * (not fresh)))):
+                return []
+            if fresh:
+                self._note_pair(fresh[-1], run)
+            fresh.append(run)
+        return fresh
+
     def gives_same_results(self, host: Host, delay: float = 0.0) -> Inquiry[bool]:
         """Repeats a few recorded runs. If they come out differently, the node is taken down."""
         resuming = not self.verified
         factor = CHANGED_FACTOR if resuming else self._drift_factor
         first, *rest = self._elders or self.good.runs
-        sample = [
-            first,
-            *(known for known in rest if known.run.wall_time < QUICK or self.allowance.covers([known.run])),
-        ]
-        differences = []
+        sample = [first, *(k for k in rest if k.run.wall_time < QUICK or self.allowance.covers([k.run]))]
+        differing: list[str] = []
+        wavered = False
         for known in sample:
-            fresh: list[Run] = []
-            while not fresh or (len(fresh) < REPETITIONS and self._difference(known.run, fresh, factor)):
-                if not (run := (yield from self.control(host, known, delay))):
-                    return False
-                if fresh:
-                    self.noise.add(fresh[-1], run)
-                fresh, delay = [*fresh, run], 0.0
-            if text := self._difference(known.run, fresh, factor):
-                differences.append(f"{known.run.config_id} on {known.run.instance}: {text}")
-                certain = contradicts(known.run, fresh[0])
-                slower = resuming and not self.objective.quality and fresh[0].runtime > known.run.runtime
-                glaring = slower and self._difference(known.run, fresh, GLARING_FACTOR)
-                if certain or glaring or len(differences) >= min(2, len(sample)):
-                    text = f"the solver gives other results than those recorded ({differences[0]})"
-                    since = float("inf") if resuming else host.agreed_at
-                    self.site.take_down(host, Fault(CHANGED if resuming or certain else DRIFTED, text), since)
-                    return False
-        self.verified, host.agreed_at = True, self.site.elapsed()
+            if not (fresh := (yield from self._repeat(host, known, factor, delay * (known is first)))):
+                return False
+            if not (text := self._difference(known.run, fresh, factor)):
+                wavered |= len(fresh) > 1 and not self._difference(known.run, fresh[-1:], factor)
+                continue
+            differing.append(f"{known.run.config_id} on {known.run.instance}: {text}")
+            certain = resuming and contradicts(known.run, fresh[0])
+            slower = resuming and not self.objective.quality and fresh[0].runtime > known.run.runtime
+            glaring = slower and self._difference(known.run, fresh, GLARING_FACTOR)
+            if certain or glaring or len(differing) >= min(2, len(sample)):
+                text = f"the solver gives other results than those recorded ({differing[0]})"
+                since = float("inf") if resuming else host.agreements[-1]
+                self.site.take_down(host, Fault(CHANGED if resuming else DRIFTED, text), since)
+                return False
+        if (wavered or differing) and not (resuming or host.fault or self.noisy):
+            # The node is in order now, but a moment ago it was not.
+            reason = f"for a while, controls on {host.name} gave other results than those recorded"
+            self.site.findings.withdrawals.append(Withdrawal(reason, [], host.name, host.agreements[-1]))
+        self.verified = True
         return True
+
+    def check_surprise(self, host: Host) -> Inquiry[None]:
+        """A solver that has lost its licence may claim success at once. Then this run, or a control, will differ."""
+        known = host.surprise
+        assert known
+        yield from self.routine(host)
+        if host.fault or not (fresh := (yield from self._repeat(host, known, self._drift_factor))):
+            return
+        host.surprise = None
+        if text := self._difference(known.run, fresh, self._drift_factor):
+            self.site.void_spell(known.run, f"{known.run.config_id} on {known.run.instance}: {text}")
+        else:
+            self.records.add(known.run)
+            self.good.offer(*known)
+
+    def _note_pair(self, first: Run, second: Run) -> None:
+        self.noise.add(first, second)
+        self.noisy |= bool(self.noise.spread)
 
     def _difference(self, old: Run, fresh: list[Run], factor: float) -> str:
         if self.noisy and not contradicts(old, fresh[0]):
@@ -200,17 +232,17 @@ class Inquiries:
             return
         if not self.objective.quality:
             yield from self._compare_speeds(host, yardstick)
-        while not (host.fault or self.noisy or self.noise.spread) and self.noise.is_suspected:
-            if len(self.noise.pairs) >= PAIRS_TO_DECIDE and not self.allowance.covers([yardstick.run]):
-                break
+        if not host.fault and host.timings:
+            yield from self._look_for_drift(host, yardstick)
+        while not (host.fault or self.noisy) and self.noise.is_suspected:
             if not (yield from self._time(host, yardstick)):
                 return
-        if host.fault or not host.timings:
-            return
-        self.noisy |= bool(self.noise.spread)
+
+    def _look_for_drift(self, host: Host, yardstick: Known) -> Inquiry[None]:
         first = yardstick.run if yardstick.run.host == host.name else host.timings[0]
         if not self._difference(first, host.timings[-1:], self._drift_factor):
-            host.agreed_at, self._elders = _began(host.timings[-1]), self.good.runs
+            host.agreements.append(_began(host.timings[-1]))
+            self._elders = self.good.runs
         elif self.good.runs and (yield from self.gives_same_results(host)):
             self.discard({yardstick.run.origin} if len(self.good.runs) > 1 else set())  # its record was a fluke
 
@@ -222,7 +254,7 @@ class Inquiries:
         if host.yardstick is not yardstick.run:
             host.yardstick, host.timings = yardstick.run, []
         if before := host.timings[-1:] or [yardstick.run] * (yardstick.run.host == host.name):
-            self.noise.add(before[0], run)
+            self._note_pair(before[0], run)
         host.timings = [*host.timings[:1], *host.timings[1:][-TIMINGS:], run]
         return True
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from ..errors import InputError, TuningError
 from ..pool.member import Control, Report
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Origin
+from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Origin, Run
 from ..space.model import Config
 from ..units import clock
-from .controls import ROUTINE_SHARE
+from .controls import ROUTINE_SHARE, Known
 from .evidence import symptom
 from .inquiries import TIMINGS, Inquiries, Inquiry, Probe
 from .site import BROKEN, CHANGED, Host, Suspect
@@ -68,11 +68,24 @@ class Monitor:
         if succeeded:
             host.vouch(site.now() - run.wall_time)
             if config:
-                inquiries.good.offer(run, config)
+                self._note_success(host, run, config)
         else:
             host.failures.append((site.now(), run))
             host.streak += 1 if run.outcome != CAPPED else 0.25 * bool(run.runtime)  # most cappings are deserved
         site.findings.accepted.append((report, config))
+
+    def _note_success(self, host: Host, run: Run, config: Config) -> None:
+        inquiries, records, yardstick = self.inquiries, self.inquiries.records, self.inquiries.good.yardstick
+        if (
+            yardstick
+            and records.is_beaten_by_far(run)
+            and not inquiries.noisy
+            and (records.is_beaten_by_far(run, overall=True) or inquiries.allowance.covers([yardstick.run, run]))
+        ):
+            host.surprise = host.surprise or Known(run, config)
+        else:
+            records.add(run)
+            inquiries.good.offer(run, config)
 
     def _holds(self, host: Host, report: Report, config: Config | None) -> bool:
         """A crash passes at once if others like it have proved to be a configuration's."""
@@ -193,6 +206,8 @@ class Monitor:
             return inquiries.gives_same_results(host) if self._needed and not is_taken else None
         if host.suspects:
             return inquiries.try_crash(host)
+        if host.surprise:
+            return inquiries.check_surprise(host)
         if host.streak >= self._streak and (
             host.streak >= 4 * self._streak or inquiries.allowance.covers([yardstick.run])
         ):
@@ -264,12 +279,14 @@ class Monitor:
             raise InputError(
                 place,
                 f"{text}. Results from before and after the change would not compare. Restore the solver and resume, "
-                "or choose another --out. If its results are the same as before, use `resume --same-results`.",
+                "or start a new run with another --out. If its results are the same as before, "
+                "use `resume --same-results`.",
             )
         unproven = self.is_attended and not self.site.hosts[place].successes
         if self._waited > min(self._outage_timeout, AT_THE_KEYBOARD if unproven else self._outage_timeout):
             raise TuningError(
                 f"Gave up after waiting {clock(self._waited)} for the solver to work again. "
                 "No configuration is blamed. "
-                f"Put it right and give the same command again; outage_timeout sets the wait.\nOn {place}, {text}"
+                f"Put it right and give the same command again; outage_timeout sets the wait. If it is the recorded "
+                f"results that are wrong, start a new run.\nOn {place}, {text}"
             )

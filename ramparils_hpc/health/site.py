@@ -9,6 +9,7 @@ from ..pool.member import Member, Report
 from ..pool.pool import Pool
 from ..records import Run, RunKey
 from ..space.model import Config
+from .controls import Known
 
 # Kinds of fault: a known good run fails; it succeeds with another result, which may pass; the solver is another one.
 BROKEN, DRIFTED, CHANGED = "broken", "drifted", "changed"
@@ -34,19 +35,20 @@ class Suspect(NamedTuple):
 
 
 class Withdrawal(NamedTuple):
-    """Recorded results that turn out not to count: those listed, and all from `host` since that time of the budget."""
+    """Recorded results that turn out not to count: those listed, and all from `host` in that span of the budget."""
 
     reason: str
     runs: list[Run]
     host: str = ""
     since: float = float("inf")
+    until: float = float("inf")
 
 
 @dataclass(eq=False)
 class Host:
     name: str
-    agreed_at: float  # the budget's clock when a control last gave its recorded result here
-    equal_at: float = 0.0  # and when this node was last seen to be as fast as another
+    agreements: list[float]  # the budget's clock at first, and whenever a control gave its recorded result here
+    equal_at: float = 0.0  # when this node was last seen to be as fast as another
     fault: Fault | None = None
     down_at: float = 0.0
     downs: int = 0
@@ -62,6 +64,8 @@ class Host:
     )  # recorded, and ended after the last success began
     yardstick: Run | None = None
     timings: list[Run] = field(default_factory=list)  # repetitions of that yardstick: the first, and the last few
+
+    surprise: Known | None = None  # a success that came far sooner than any before it, and is yet to be repeated
 
     def vouch(self, since: float) -> None:
         """A run that began at this time has succeeded, so the node worked when earlier failures ended."""
@@ -91,7 +95,7 @@ class Site:
         self.findings = Findings()
 
     def host(self, name: str) -> Host:
-        return self.hosts.get(name) or self.hosts.setdefault(name, Host(name, self.elapsed()))
+        return self.hosts.get(name) or self.hosts.setdefault(name, Host(name, [self.elapsed()]))
 
     @property
     def working(self) -> list[Host]:
@@ -125,14 +129,24 @@ class Site:
             if sum(bool(other.fault) for other in map(self.host, self.live)) <= 3:  # an outage takes down hundreds
                 self.say(f"No more runs go to {host.name} for now: {fault.text}")
         self.close_cases(host, None, void=reason)
+        host.surprise = None
         if host.failures or since < float("inf"):
             self.findings.withdrawals.append(Withdrawal(reason, [run for _, run in host.failures], host.name, since))
         host.failures.clear()
 
+    def void_spell(self, run: Run, reason: str) -> None:
+        """For a run that proved false: voids all that its node gave between the good controls on either side."""
+        times = self.host(run.host).agreements
+        since = max((time for time in times if time <= run.elapsed - run.wall_time), default=run.elapsed)
+        until = min((time for time in times if time > run.elapsed), default=float("inf"))
+        self.findings.withdrawals.append(Withdrawal(f"on {run.host}, {reason}", [], run.host, since, until))
+        self.say(f"For a while, {run.host} gave results that do not count: {reason}.")
+
     def bring_up(self, host: Host) -> None:
         if len(self.working) < 3:
             self.say(f"{host.name} works again, after {self.now() - host.down_at:.0f} s.")
-        host.fault, host.outvoted, host.streak, host.agreed_at = None, 0, 0, self.elapsed()
+        host.fault, host.outvoted, host.streak = None, 0, 0
+        host.agreements.append(self.elapsed())
         host.timings.clear()
         self.pool.paused.discard(host.name)
 

@@ -102,7 +102,8 @@ def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
 
 
 def read_trajectory(folder: Path) -> list[Incumbent]:
-    return list(read_rows(folder / TRAJECTORY, Incumbent._fields, _parse_incumbent))
+    """In the order of time, however the file was sorted."""
+    return sorted(read_rows(folder / TRAJECTORY, Incumbent._fields, _parse_incumbent), key=lambda row: row.elapsed)
 
 
 def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Config]:

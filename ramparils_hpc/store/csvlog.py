@@ -6,10 +6,11 @@ import io
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from sys import intern
 from typing import IO, NamedTuple, TypeVar
@@ -22,6 +23,8 @@ T = TypeVar("T")
 # A spreadsheet would run a cell that starts like this. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*(?:[=@]|[-+].*[(|!])")
 _MAY_BE_FORMULA = re.compile(r"[=@(|!]")
+_SURE_ENDINGS = {"runs.csv": rb",\r?$", "trajectory.csv": rb",\d\r?$"}
+SMALL_FILE = 2**20
 NEW_COLUMNS = {"runs.csv": 2, "state.csv": 3}  # since format version 1
 csv.field_size_limit(2**30)
 
@@ -59,14 +62,21 @@ def split_row(line: bytes) -> list[str]:
     return [unescape(cell) for cell in cells] if "'" in text else cells
 
 
+def lacks_only_its_newline(path: Path, line: bytes, width: int) -> bool:
+    """Whether a last line with no line end is surely a whole row, as some editors leave it, and not a torn one."""
+    ending = _SURE_ENDINGS.get(path.name)
+    return bool(ending and re.search(ending, line)) and line.count(b'"') % 2 == 0 and len(split_row(line)) == width
+
+
 def stored_columns(path: Path, header: Sequence[str]) -> int:
     """How many of the columns the file has. One of an earlier format lacks the last few."""
     with fresh(path).open("rb") as file:
         line = file.readline()
     cells = split_row(line) if line.endswith(b"\n") else list(header)
     if not cells or cells != list(header[: len(cells)]) or len(cells) < len(header) - NEW_COLUMNS.get(path.name, 0):
-        expected = ",".join(header)[:60]
-        raise InputError(f"{path}:1", f"the columns should be {expected}... Restore the file, or save it with those.")
+        found, expected = next(pair for pair in zip_longest(cells, header) if pair[0] != pair[1])
+        remedy = "Restore the file, or save it with commas and its own columns only; in pandas, with index=False."
+        raise InputError(f"{path}:1", f"the column '{expected}' was expected, not '{(found or '')[:40]}'. {remedy}")
     return len(cells)
 
 
@@ -88,7 +98,7 @@ def read_rows(
         for number, line in enumerate(file, since.line):
             if number == 1 or (only is not None and line[: line.find(b",")] not in wanted):
                 continue
-            if not line.endswith(b"\n"):
+            if not (line.endswith(b"\n") or lacks_only_its_newline(path, line, len(header))):
                 return
             try:
                 if cells := split_row(line):
@@ -105,15 +115,20 @@ def damaged(place: str) -> InputError:
 
 
 def last_rows(path: Path, column: str) -> list[dict[str, str]]:
-    """The last row for each value of a column, which must come before any that needs quotes."""
+    """For each value of a column, the row with the highest number in the next. No cell before those needs quotes."""
     if not path.exists():
         return []
     with fresh(path).open(encoding="utf-8-sig", errors="replace") as file:
         header = file.readline()
         at = header.partition(f",{column},")[0].count(",") + 1
         lines = (line for line in file if line.endswith("\n") and "\0" not in line and line.strip(", \t\n"))
-        last = {tuple(line.split(",", at + 1)[at : at + 1]): line for line in lines}
-    return list(csv.DictReader([header, *last.values()]))
+        last: dict[str, tuple[int, str]] = {}
+        for line in lines:
+            value, step, *_ = [*line.split(",", at + 2)[at:], "", ""]
+            number = int(step) if step.isdecimal() else sys.maxsize  # a damaged row is to be noticed
+            if number >= last.get(value, (0, ""))[0]:
+                last[value] = number, line
+    return list(csv.DictReader([header, *(line for _, line in last.values())]))
 
 
 class CsvLog:
@@ -140,6 +155,8 @@ class CsvLog:
         self.size = self._set_aside_tail()
         if not self.size:
             self.append([header])
+        if self.size < SMALL_FILE:  # a larger one is copied only once it is written to
+            self._back_up(b"")
 
     def _set_aside_tail(self) -> int:
         """Moves a half-written last row to `<name>.torn`. Returns the size of what is left."""
@@ -148,6 +165,8 @@ class CsvLog:
             start = max(0, end - 2**16)
             tail, end = os.pread(self._descriptor, end - start, start) + tail, start
         whole = tail.rfind(b"\n") + 1
+        if lacks_only_its_newline(self.path, tail[whole:], len(self.header)):
+            return end + len(tail) + os.write(self._descriptor, b"\n")
         if whole < len(tail):
             with self.path.with_name(self.path.name + ".torn").open("ab") as aside:
                 aside.write(tail[whole:] + b"\n")
