@@ -222,13 +222,16 @@ def test_results_from_a_spell_of_slowness_are_voided_on_a_single_machine(approac
 
 
 @both
-@pytest.mark.parametrize("length", [0.3, 3, 60])
-@pytest.mark.parametrize(("run_obj", "junk"), [("runtime", 0), ("quality", 0), ("quality", 1e20)])
-def test_an_outage_that_looks_like_success_is_voided(approach, length, run_obj, junk):
+@pytest.mark.parametrize("length", [1.5, 60])
+@pytest.mark.parametrize("begin", [2.5, 20])
+@pytest.mark.parametrize(
+    ("run_obj", "time", "junk"), [("runtime", 0.01, 0), ("quality", 1, 0), ("quality", 0.01, 1e20)]
+)
+def test_an_outage_that_looks_like_success_is_voided(approach, length, begin, run_obj, time, junk):
     def solver(active, i):
         return "ok", sloped(active, i), 100 + sloped(active, i)
 
-    machine = outage(20, 20 + length, Answer("ok", 0.01, junk))
+    machine = outage(begin, begin + length, Answer("ok", time, junk))
     tuned = tune(machine, solver, approach=approach, run_obj=run_obj, overall_obj="mean")
     assert_unharmed(tuned)
     assert tuned.standing.query("outcome == 'solved'").runtime.min() > 1

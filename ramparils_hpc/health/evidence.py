@@ -17,7 +17,7 @@ GAP_OVER_SPREAD = 4  # the old value must lie this many times further from the n
 SPEED_FACTOR, TIMER_RESOLUTION, STANDARD_ERRORS, LEAST_SPREAD = 1.3, 0.02, 5, 0.03
 # A solver is noisy if two repetitions typically differ by this share of their mean. For a quality, any difference does.
 NOISY_RUNTIME, NOISY_QUALITY, PAIRS_TO_DECIDE = 0.2, 1e-9, 4
-SURPRISE_FACTOR = 5
+SURPRISE_FACTOR = 3
 
 
 def contradicts(old: Run, new: Run) -> bool:
@@ -66,20 +66,22 @@ def speeds_differ(a: Sequence[float], b: Sequence[float]) -> bool:
 
 
 class Records:
-    """The quickest success so far, on each instance and on any. A false success tends to be far quicker."""
+    """The least wall time and quality so far, on each instance and on any. False successes tend to beat them."""
 
-    def __init__(self) -> None:
-        self._by_instance: dict[str, float] = {}
-        self._overall = 0.0
+    def __init__(self, *, quality: bool) -> None:
+        self._quality = quality
+        self._best: dict[str | None, tuple[float, float]] = {}  # None stands for any instance
 
     def is_beaten_by_far(self, run: Run, *, overall: bool = False) -> bool:
-        record = self._overall if overall else self._by_instance.get(run.instance, self._overall)
-        return record > SURPRISE_FACTOR * run.wall_time + TIMER_RESOLUTION
+        is_new = overall or run.instance not in self._best
+        wall_time, quality = self._best.get(None if is_new else run.instance, (0.0, -math.inf))
+        better = self._quality and run.quality < quality - abs(quality) * (1 - 1 / SURPRISE_FACTOR)
+        return better or wall_time > SURPRISE_FACTOR * run.wall_time + TIMER_RESOLUTION
 
     def add(self, run: Run) -> None:
-        if run.wall_time < self._by_instance.get(run.instance, math.inf):
-            self._by_instance[run.instance] = run.wall_time
-            self._overall = min(self._overall or math.inf, run.wall_time)
+        for instance in (run.instance, None):
+            wall_time, quality = self._best.get(instance, (math.inf, math.inf))
+            self._best[instance] = min(wall_time, run.wall_time), min(quality, run.quality)
 
 
 class Noise:
@@ -94,7 +96,9 @@ class Noise:
         a, b = (run.quality if self._quality else _time(run) for run in (first, second))
         visible = abs(a - b) > (0 if self._quality else TIMER_RESOLUTION)
         self.pairs.append(2 * abs(a - b) / (abs(a) + abs(b)) if visible else 0.0)
-        if len(self.pairs) >= PAIRS_TO_DECIDE and median(self.pairs) > self._threshold:
+        # A passing spell of slowness makes two pairs differ, so it takes three.
+        often = sum(pair > 1.5 * self._threshold for pair in self.pairs) >= max(3, len(self.pairs) / 3)
+        if often or (len(self.pairs) >= PAIRS_TO_DECIDE and median(self.pairs) > self._threshold):
             self.spread = math.sqrt(fmean(pair**2 for pair in self.pairs) / 2)
 
     @property

@@ -44,7 +44,7 @@ class Inquiries:
         self.good = KnownGood(quality=objective.quality)
         self.noise = Noise(quality=objective.quality)
         self.noisy = False
-        self.records = Records()
+        self.records = Records(quality=objective.quality)
         self.verified = True  # false while the recorded results may be another solver's
         self.explained: set[str] = set()  # the symptoms that have proved to be a configuration's
         self.false_symptoms: set[str] = set()  # and those that have proved to be a machine's
@@ -178,20 +178,23 @@ class Inquiries:
         first, *rest = self._elders or self.good.runs
         sample = [first, *(k for k in rest if k.run.wall_time < QUICK or self.allowance.covers([k.run]))]
         differing: list[str] = []
-        wavered = False
+        wavered, latest = False, 0.0
         for known in sample:
             if not (fresh := (yield from self._repeat(host, known, factor, delay * (known is first)))):
                 return False
             if not (text := self._difference(known.run, fresh, factor)):
                 wavered |= len(fresh) > 1 and not self._difference(known.run, fresh[-1:], factor)
                 continue
+            latest = max(latest, known.run.elapsed + 0.001)
             differing.append(f"{known.run.config_id} on {known.run.instance}: {text}")
             certain = resuming and contradicts(known.run, fresh[0])
             slower = resuming and not self.objective.quality and fresh[0].runtime > known.run.runtime
             glaring = slower and self._difference(known.run, fresh, GLARING_FACTOR)
             if certain or glaring or len(differing) >= min(2, len(sample)):
                 text = f"the solver gives other results than those recorded ({differing[0]})"
-                since = float("inf") if resuming else host.agreements[-1]
+                # The runs that were just repeated are from before the change, and stay as the controls for its end.
+                since = float("inf") if resuming else max(host.agreements[-1], latest)
+                self._elders = [] if resuming else [k for k in sample if k.run.elapsed < since]
                 self.site.take_down(host, Fault(CHANGED if resuming else DRIFTED, text), since)
                 return False
         if (wavered or differing) and not (resuming or host.fault or self.noisy):
@@ -235,8 +238,9 @@ class Inquiries:
         if not host.fault and host.timings:
             yield from self._look_for_drift(host, yardstick)
         while not (host.fault or self.noisy) and self.noise.is_suspected:
-            if not (yield from self._time(host, yardstick)):
+            if not self.good.yardstick:
                 return
+            yield from self._time(host, self.good.yardstick)
 
     def _look_for_drift(self, host: Host, yardstick: Known) -> Inquiry[None]:
         first = yardstick.run if yardstick.run.host == host.name else host.timings[0]
