@@ -59,7 +59,7 @@ def test_drivers_share_a_cache_at_once(project):
     with next(project.folder.glob("cache.d/*/0.csv")).open("a") as file:
         file.write("ram-0,torn")
     calls(project)
-    assert 0 < len(fresh_run(project, "last")) <= 3 * CHECKS  # for each driver's file
+    assert 0 < len(fresh_run(project, "last", "cores=1")) <= 3 * CHECKS  # for each driver's file
 
 
 def test_a_cache_of_the_real_ramparils_saves_runs(project):
@@ -78,7 +78,7 @@ def test_a_cache_of_the_real_ramparils_saves_runs(project):
     (stored,) = sqlite3.connect(project.folder / "old.dbcache").execute("SELECT count(*) FROM results").fetchone()
     calls(project)
     assert stored > 0
-    assert len(fresh_run(project, project.out, "tuner_timeout=60")) == 20 - stored + CHECKS
+    assert len(fresh_run(project, project.out, "tuner_timeout=60", "cores=1")) == 20 - stored + CHECKS
     assert "not a cache" in project.call("import-cache", "params.txt", "scenario.yaml", expect=2).stderr
 
 
