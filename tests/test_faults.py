@@ -266,3 +266,22 @@ def test_a_kill_in_the_final_race_keeps_its_finalists(tmp_path):
     finalists = tune(watch=kill, **keys).search.state.finalists
     assert len(finalists) > 1
     assert tune(watch=kill, **keys).search.state.finalists == finalists
+
+
+@both
+def test_a_node_that_slows_down_just_before_a_resume_keeps_none_of_its_slow_results(approach, tmp_path):
+    def slower_from(since):
+        return lambda host, now, run: run._replace(
+            runtime=run.runtime * (2.3 if host == "node1" and now >= since else 1)
+        )
+
+    def kill(driver):
+        if driver.pool.backend.now() > 19:
+            driver.checkpoint.sync()
+            raise Killed
+
+    killed = tune(slower_from(10), workers=2, approach=approach, folder=tmp_path, watch=kill)
+    assert killed.standing.query("outcome == 'solved'").runtime.max() > 3
+    tuned = tune(slower_from(0), workers=2, approach=approach, folder=tmp_path)
+    assert_unharmed(tuned)
+    assert tuned.standing.query("outcome == 'solved'").runtime.max() < 2.1

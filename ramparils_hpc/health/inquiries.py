@@ -53,6 +53,7 @@ class Inquiries:
             Known
         ] = []  # the known good runs when a control last agreed; later ones may be of a new solver
         self._compared: set[str] = set()
+        self._changed_hosts: dict[str, str] = {}  # those that failed the check of a resume, each with the reason
         self._comparing: set[str] = set()
 
     def control(self, host: Host, known: Known, delay: float = 0.0) -> Inquiry[Run | None]:
@@ -196,11 +197,18 @@ class Inquiries:
                 since = float("inf") if resuming else max(host.agreements[-1], latest)
                 self._elders = [] if resuming else [k for k in sample if k.run.elapsed < since]
                 self.site.take_down(host, Fault(CHANGED if resuming else DRIFTED, text), since)
+                if resuming:
+                    self._changed_hosts[host.name] = text
                 return False
         if (wavered or differing) and not (resuming or host.fault or self.noisy):
             # The node is in order now, but a moment ago it was not.
             reason = f"for a while, controls on {host.name} gave other results than those recorded"
             self.site.findings.withdrawals.append(Withdrawal(reason, [], host.name, host.agreements[-1]))
+        # The solver is as it was, so those nodes have changed, and no one knows how long before the resume.
+        self._changed_hosts.pop(host.name, None)
+        while self._changed_hosts:
+            name, text = self._changed_hosts.popitem()
+            self.site.findings.withdrawals.append(Withdrawal(f"on {name}, {text}", [], name, since=0.0))
         self.verified = True
         return True
 
