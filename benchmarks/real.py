@@ -23,7 +23,7 @@ from statistics import geometric_mean
 
 from compare import CALL, MODULES
 from peers import Problem, irace
-from tasks import EXAMPLES, FAMILIES, Task
+from tasks import EXAMPLES, FAMILIES, InstanceSeed
 
 
 def parts(tuner: str) -> tuple[str, str, float]:
@@ -33,7 +33,7 @@ def parts(tuner: str) -> tuple[str, str, float]:
     return name, approach, float(share or 1)
 
 
-def tune(tuner: str, task: Task, slots: int, seconds: float) -> dict[str, str]:
+def tune(tuner: str, task: InstanceSeed, slots: int, seconds: float) -> dict[str, str]:
     name, approach, share = parts(tuner)
     seconds /= share
     if name == "irace":
@@ -65,12 +65,12 @@ def main() -> None:
     if not pairs:
         parser.error("the examples are for `ours` only")
 
-    def trial(tuner: str, task: Task) -> tuple[float, list[str | None]]:
+    def trial(tuner: str, task: InstanceSeed) -> tuple[float, list[str | None]]:
         return task.evaluate(tune(tuner, task, args.slots, args.seconds))
 
     print("task\ttuner\tscore\twrong\tdefault_s\tby_seed")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(args.at_once) as pool:
-        tasks = {(name, seed): Task(name, seed) for name, _ in pairs for seed in args.seeds}
+        tasks = {(name, seed): InstanceSeed(name, seed) for name, _ in pairs for seed in args.seeds}
         for (name, seed), task in tasks.items():
             task.install(Path(folder, f"{name}{seed}"))
         defaults = {key: pool.submit(task.evaluate, task.default) for key, task in tasks.items()}

@@ -20,7 +20,7 @@ from simulation import Killed, landscape_solver, simulate
 
 import ramparils_hpc
 from ramparils_hpc.backends import virtual
-from ramparils_hpc.worker.protocol import Answer
+from ramparils_hpc.target.answer import Answer
 
 MEASURE = """
 import resource, subprocess, sys, time
@@ -95,10 +95,16 @@ def fleet(folder: Path) -> None:
 
 def history(folder: Path) -> None:
     """A real run directory, padded with the rows of other configurations."""
+    for approach in ("focused", "racing"):
+        print(approach)
+        _history(folder / approach, approach)
+
+
+def _history(folder: Path, approach: str) -> None:
     land, pace = generate("prover", 0), {}
     for size in (100_000, 1_000_000):
         place = folder / str(size)
-        keys = land.install(place) | {"max_runs": 50, "cores": 2, "out_dir": place / "run"}
+        keys = land.install(place) | {"max_runs": 50, "cores": 2, "out_dir": place / "run", "approach": approach}
         ramparils_hpc.tune(keys)
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
@@ -136,7 +142,12 @@ def _cost_per_result(land, folder: Path, keys: dict, size: int) -> float:
         if driver.ledger.runs > size + 8000:
             raise Killed
 
-    keys = {"instance_file": keys["instance_file"], "cutoff_time": 5, "tuner_timeout": 10**6}
+    keys = {
+        "instance_file": keys["instance_file"],
+        "cutoff_time": 5,
+        "tuner_timeout": 10**6,
+        "approach": keys["approach"],
+    }
     simulate(
         folder,
         land.params(),

@@ -4,13 +4,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ramparils_hpc.backends.virtual import VirtualBackend
-from ramparils_hpc.driver.journal import Journal
+from ramparils_hpc.display.journal import Journal
 from ramparils_hpc.driver.loop import Driver
 from ramparils_hpc.scenario.problem import read_problem
 from ramparils_hpc.scenario.source import from_mapping
-from ramparils_hpc.search.plan import is_finished, tuning
 from ramparils_hpc.store.checkpoint import Checkpoint
-from ramparils_hpc.worker.protocol import Answer
+from ramparils_hpc.target.answer import Answer
 
 
 class Killed(Exception):
@@ -25,10 +24,10 @@ def simulate(folder: Path, params: str, solver, keys: dict, watch=lambda driver:
     with closing(Checkpoint(folder, problem.space)) as checkpoint, Journal(problem, folder / "run.log") as journal:
         driver = Driver(problem, checkpoint, VirtualBackend(solver, **cluster), journal)
         journal.clock = lambda: driver.ledger.elapsed
-        if not is_finished(driver.search):
+        if not driver.tuner.is_finished:
             with suppress(Killed):
                 driver.open()
-                driver.run(lambda driver: tuning(driver.team), lambda: watch(driver))
+                driver.tune(lambda: watch(driver))
                 driver.close(dismiss=True)
     return driver
 

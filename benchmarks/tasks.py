@@ -65,7 +65,7 @@ def facilities(rng: random.Random) -> str:
 FAMILIES = {"cadical": (colouring, "cnf"), "clasp": (covering, "opb"), "cbc": (facilities, "lp")}
 
 
-class Task(Conditional):
+class InstanceSeed(Conditional):
     """A solver and a seeded draw of its instances. Call `install` first: it sets the attributes."""
 
     def __init__(self, name: str, seed: int = 0):

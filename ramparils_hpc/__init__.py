@@ -8,7 +8,7 @@ from .errors import InputError, TuningError
 if TYPE_CHECKING:
     from .analysis.frames import load
     from .api import specialize, tune
-    from .driver.result import Result
+    from .session.result import Result
 
 __all__ = ["InputError", "Result", "TuningError", "load", "specialize", "tune"]
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .driver.intake import Start, default_directory
-from .driver.result import Result
-from .driver.session import drive
 from .errors import InputError, Interrupted
 from .scenario.problem import from_file, read_problem
 from .scenario.source import Source, from_mapping
+from .session.intake import Start, default_directory
+from .session.result import Result
+from .session.session import drive
 from .store.directory import RunDirectory
 
 ScenarioLike = Mapping[str, object] | str | os.PathLike[str]

@@ -14,9 +14,9 @@ import click
 from .errors import Interrupted, TuningError
 
 if TYPE_CHECKING:
-    from .driver.intake import Start
-    from .driver.result import Result
     from .scenario.problem import Problem
+    from .session.intake import Start
+    from .session.result import Result
     from .store.directory import RunDirectory
 
 
@@ -70,7 +70,7 @@ def _read(scenario: Path, overrides: tuple[str, ...]) -> "Problem":
 
 
 def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple["RunDirectory", "Start"]:
-    from .driver.intake import Start, default_directory
+    from .session.intake import Start, default_directory
     from .store.directory import RunDirectory
 
     problem = _read(scenario, overrides)
@@ -82,7 +82,7 @@ def _with_local(overrides: tuple[str, ...], local: bool) -> tuple[str, ...]:
 
 
 def _print_result(result: "Result") -> None:
-    from .driver.result import as_yaml
+    from .session.result import as_yaml
 
     _tell(f"\n{result.summary}\n")
     mode = os.fstat(1).st_mode if sys.stdout else 0
@@ -104,7 +104,7 @@ def _print_result(result: "Result") -> None:
 @_local
 def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: bool) -> None:
     """Tune, and print the best configuration as YAML. Run again, it resumes."""
-    from .driver.session import drive
+    from .session.session import drive
 
     _print_result(drive(*_start(scenario, out, _with_local(overrides, local))))
 
@@ -118,8 +118,8 @@ def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: boo
 def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], local: bool, same_results: bool) -> None:
     """Continue a run from its CSVs."""
     from .backends.slurm.driver_job import was_restarted
-    from .driver.intake import Resume
-    from .driver.session import drive
+    from .session.intake import Resume
+    from .session.session import drive
     from .store.directory import RunDirectory
 
     add_time = None if was_restarted() else add_time  # a requeued job runs its command line again
@@ -135,7 +135,7 @@ def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], lo
 def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time: str | None, dry_run: bool) -> None:
     """Send the driver to sbatch, and print its job id."""
     from .commands import submission
-    from .driver.intake import Resume
+    from .session.intake import Resume
     from .store.directory import RunDirectory
 
     if out if target.is_dir() else add_time:
@@ -178,9 +178,9 @@ def stop(directory: Path) -> None:
 @_json
 def test(directory: Path, instances: Path | None, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
     """Compare the winner with the default on held-out instances."""
-    from .commands import studies
+    from .commands import evaluations
 
-    click.echo(studies.test(directory, _with_local(overrides, local), instances, as_json=as_json))
+    click.echo(evaluations.test(directory, _with_local(overrides, local), instances, as_json=as_json))
 
 
 @main.command()
@@ -191,9 +191,9 @@ def test(directory: Path, instances: Path | None, overrides: tuple[str, ...], lo
 @_json
 def ablate(directory: Path, runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
     """Rank the winner's changes by what each is worth."""
-    from .commands import studies
+    from .commands import evaluations
 
-    click.echo(studies.ablate(directory, _with_local(overrides, local), runs, as_json=as_json))
+    click.echo(evaluations.ablate(directory, _with_local(overrides, local), runs, as_json=as_json))
 
 
 @main.command()

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable
 
+LISTED = 12
+
 
 class TuningError(RuntimeError):
     """Tuning cannot go on."""
@@ -40,12 +42,14 @@ class Superseded(TuningError):
         return f"Another driver has taken over {self.args[0]}. This one ends."
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The remedy for a word that is not among `known`."""
+def suggest(word: str, known: Iterable[str], reference: str = "") -> str:
+    """The remedy for a word not among `known`: the nearest one, a short list, or the `reference` to a long one."""
     from difflib import get_close_matches
 
     spellings = {option.lower(): option for option in known}
     if close := get_close_matches(word.lower()[:100], spellings, n=1):
         return f"Did you mean '{spellings[close[0]]}'?"
     options = list(spellings.values())
-    return f"Use one of: {', '.join(options[:60])}{', ...' if options[60:] else '.'}"
+    if reference and len(options) > LISTED:
+        return f"Remove it or correct it; {reference}"
+    return f"Use one of: {', '.join(options[:LISTED])}{', ...' if options[LISTED:] else '.'}"

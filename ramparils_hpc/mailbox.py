@@ -1,20 +1,4 @@
-"""The two append-only files through which a driver and one worker talk. Each has one writer.
-
-A message is a JSON list on one line. To the worker:
-
-    ["driver", token, target, orphan_exit]   the first line; a new driver replaces the whole file
-    ["run", key, cap, purpose, alone, info, changes]   changes to the previous run's parameters, null for inactive
-    ["control", key, patience, info, parameters]   a control run, which goes ahead of those that wait
-    ["cancel", key]   ["recall", key] (only if it has not started)   ["beat", poll interval]   ["quit"]
-
-To the driver:
-
-    ["hello", token, node, keys of the runs in progress]
-    ["solver", digests by file]   after "hello", and whenever one of the solver's files has changed
-    ["done", run, cause of a crash]   ["returned", key, purpose] (to be run again)   ["progress", key, lower bound]
-    ["crowded", run]   it was killed, perhaps for the memory that its neighbours took; to be run again alone
-    ["beat"]   ["closing"] (takes no more runs)   ["bye", reason]   ["died", cause]
-"""
+"""The two append-only files through which a driver and one worker talk. Each has one writer, and one message a line."""
 
 import json
 import os
@@ -23,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-Message = list[Any]
+from .messages import Message, from_json, to_json
+
 BEAT = 5.0
 UNUSED = b"\n"  # what a worker's file starts with, since a reader needs a known byte
 TIME_IS_UP = "its time is up"
@@ -31,7 +16,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def encode(messages: Iterable[Message]) -> bytes:
-    return "".join([_encode(message) + "\n" for message in messages]).encode()
+    return "".join([_encode(to_json(message)) + "\n" for message in messages]).encode()
 
 
 def append(descriptor: int, data: bytes, *, sync: bool) -> None:
@@ -49,7 +34,7 @@ class Reader:
         self._replaceable = replaceable
         self._head = b""
 
-    def read(self) -> list[tuple[Message, int]]:
+    def read(self) -> list[tuple[Any, int]]:
         """New whole messages, each with the offset of its end."""
         # Opening again makes NFS revalidate, and reading a byte that is already known refreshes a cached size.
         with open(self.path, "rb", buffering=0) as file:
@@ -67,5 +52,5 @@ class Reader:
         for line in lines:
             self.offset += len(line) + 1
             with suppress(ValueError):  # the half line of a worker that was killed, which its guardian has closed
-                messages.append((json.loads(line), self.offset))
+                messages.append((from_json(json.loads(line)), self.offset))
         return messages

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .columns import Runs, Values, among, where
+
 SOLVED, UNSOLVED, CRASHED, CAPPED = "solved", "unsolved", "crashed", "capped"
 TEST, ABLATION, CONTROL = "test", "ablation", "control"
 CHARGED = ("search", "confirm")  # the purposes that the budget pays for
@@ -10,8 +12,8 @@ CACHE = "cache"  # the host of a result that another run obtained
 Origin = tuple[str, str, int, str, int]
 
 
-class Task(NamedTuple):
-    """What a configuration is run on."""
+class InstanceSeed(NamedTuple):
+    """An instance-seed pair: what a configuration is run on."""
 
     instance: str
     seed: int = NO_SEED
@@ -61,14 +63,17 @@ class Run(NamedTuple):
     @property
     def solver_seconds(self) -> float:
         """What the run takes from `cpu_budget`."""
-        if self.host == CACHE:
-            return 0.0
-        if self.outcome in (SOLVED, UNSOLVED) and self.runtime >= 0:
-            return max(min(self.runtime, self.cutoff), self.cpu_time)
-        return max(self.wall_time, self.cpu_time)
+        return float(solver_seconds(self))
 
 
-OBSERVED = Run._fields.index("host")  # the fields before this one are known as soon as the solver has ended
+def solver_seconds(runs: Runs) -> Values:
+    """The reported runtime, or for a run that has none its wall time; the CPU time if that is more.
+
+    The cache is free.
+    """
+    reported = among(runs.outcome, (SOLVED, UNSOLVED)) & (runs.runtime >= 0)
+    seconds = where(reported, where(runs.runtime < runs.cutoff, runs.runtime, runs.cutoff), runs.wall_time)
+    return where(runs.host == CACHE, 0.0, where(seconds > runs.cpu_time, seconds, runs.cpu_time))
 
 
 class Incumbent(NamedTuple):

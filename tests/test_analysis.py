@@ -11,14 +11,13 @@ import pytest
 from landscape import CUTOFF, generate
 from simulation import Killed
 from support import ROOT, WIDE
-from virtual import GRID, Tuned, rough
+from virtual import GRID, Tuned, comparison, rough, scenario
 
 from ramparils_hpc import load
 from ramparils_hpc.analysis.verdict import interval
-from ramparils_hpc.records import Run, Task
+from ramparils_hpc.history.objective import Objective
+from ramparils_hpc.records import Run
 from ramparils_hpc.search.ablation import Walk
-from ramparils_hpc.search.objective import Objective
-from ramparils_hpc.search.table import Table
 from ramparils_hpc.space.parse import parse_space
 
 HELD_OUT = "".join(f"t{n}\n" for n in range(6))
@@ -66,20 +65,21 @@ def test_the_interval_covers_the_true_speed_up(median):
     tuned = {name: values[0] for name, values in land.domains.items()}
     costs = np.minimum([land.runtimes(config, range(20_000)) for config in (land.default, tuned)], CUTOFF)
     truth = np.divide(*(np.median if median else np.mean)(costs, axis=1))
-    ends = [interval(*costs[:, rng.integers(20_000, size=40)], Objective(median=median)) for _ in range(400)]
+    objective = Objective.of(scenario(overall_obj="median" if median else "mean"))
+    ends = [interval(*costs[:, rng.integers(20_000, size=40)], objective) for _ in range(400)]
     assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.985
 
 
 def test_ablation_ranks_what_matters_first_through_conditions_and_clauses():
     space = parse_space(GRID + "t | p in {1}\n{q=1, r=0}", "-")
-    factors, table = {"p": 0.9, "q": 0.2, "r": 1.0, "s": 1.0, "t": 0.5, "u": 0.99}, Table([Task("0")], Objective(), 9)
+    factors, (history, table) = {"p": 0.9, "q": 0.2, "r": 1.0, "s": 1.0, "t": 0.5, "u": 0.99}, comparison(1, 9)
     walk = Walk(space, space.default, space.config(dict.fromkeys(factors, "1")), table).run()
     with pytest.raises(StopIteration) as end:
         while True:
             for key, config, _, purpose in list(next(walk).runs):
                 assert not space.forbids(config)
                 runtime = math.prod(factors[name] for name, value in config.active.items() if value == "1")
-                table.add(Run(*key, "ok", "solved", runtime, False, 0, "", 0, 0, purpose))
+                history.add(Run(*key, "ok", "solved", runtime, False, 0, "", 0, 0, purpose))
     found = end.value.value
     assert [name for change in sorted(found.path, key=lambda c: -c.share)[:3] for name in change.values] == [
         "q",
@@ -116,7 +116,7 @@ def test_repeats_search_apart_share_results_and_resume(approach, tmp_path):
     assert len(set(courses)) == 3
     assert all(own.step.is_monotonic_increasing for _, own in tuned.states.groupby("repeat"))
     assert not tuned.runs.query("outcome != 'capped'").duplicated(["config_id", "instance"]).any()
-    table = tuned.search.table
+    table = tuned.search.results
     assert tuned.trajectory.score.iloc[-1] <= min(table.score(course[-1], 6) for course in courses) + 1e-9
 
 
@@ -125,7 +125,10 @@ def test_frames_derive_costs_and_leave_capped_runs_out(project):
     project.scenario(max_runs=150, cores=4, overall_obj="par10", cutoff_time=0.055, iterative_deepening=True, repeats=2)
     assert "the 2 searches ended at" in project.call().stderr
     frames = load(project.out)
-    derived = [Objective(penalty=10).cost(Run(*row[:-1]), 0.055) for row in frames.runs.itertuples(index=False)]
+    derived = [
+        Objective.of(scenario(overall_obj="par10")).cost(Run(*row[:-1]), 0.055)
+        for row in frames.runs.itertuples(index=False)
+    ]
     assert frames.runs.cost.tolist() == pytest.approx([math.nan if c is None else c for c in derived], nan_ok=True)
     assert frames.cost_matrix().count().sum() == frames.runs.cost.count()
     first, last = frames.trajectory.config_id.iloc[[0, -1]]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from virtual import GRID, Tuned, rough
 
 from ramparils_hpc.backends.virtual import VirtualBackend
+from ramparils_hpc.display.journal import Journal
 from ramparils_hpc.driver import archive, loop, restore
-from ramparils_hpc.driver.journal import Journal
 from ramparils_hpc.errors import InputError
 from ramparils_hpc.records import Run
 from ramparils_hpc.scenario.problem import read_problem
@@ -68,20 +68,19 @@ def test_in_bulk_or_row_by_row_comes_to_the_same(seed, keys):
     with tempfile.TemporaryDirectory() as folder:
         slow = restored(Path(folder), keys | {"repeats": 2}, 10**9, random_runs(Random(seed), 120))
         quick = restored(Path(folder), keys | {"repeats": 2}, 1000)
-        assert quick.search.table.archive and not slow.search.table.archive
-        for name, value in vars(slow.ledger).items():
-            assert getattr(quick.ledger, name) == (pytest.approx(value) if isinstance(value, float) else value), name
-        for a, b in zip(slow.team.searches, quick.team.searches, strict=True):
-            for name in ("finished", "crashed", "valid", "wall_time", "longest_run", "overhead"):
-                assert getattr(a, name) == pytest.approx(getattr(b, name)), name
-            assert a.answers.disputed == b.answers.disputed
-            assert a.table.objective == b.table.objective
-            for phase in range(len(a.phases)):
-                for search in (a, b):
-                    search.enter_phase(phase)
-                for name in (f"ram-{n}" for n in range(10)):
-                    for part in ("costs", "ahead", "bounds", "invalid", "wall_time"):
-                        assert repr(getattr(a.table[name], part)) == repr(getattr(b.table[name], part))
+        a, b = slow.tuner.history, quick.tuner.history
+        assert b.archive and not a.archive
+        for ours, theirs in ((slow.ledger, quick.ledger), (a.totals, b.totals)):
+            for name, value in vars(ours).items():
+                assert getattr(theirs, name) == (pytest.approx(value) if isinstance(value, float) else value), name
+        assert a.jury.disputed == b.jury.disputed
+        assert vars(a.objective) == vars(b.objective)
+        for cutoff in (1, 2, 5):
+            for driver in (slow, quick):
+                driver.search.results.set_cutoff(cutoff)
+            for name in (f"ram-{n}" for n in range(10)):
+                for part in ("costs", "ahead", "bounds", "invalid", "wall_time"):
+                    assert len({repr(getattr(driver.search.results[name], part)) for driver in (slow, quick)}) == 1
 
 
 @pytest.mark.parametrize("damage", [b"ram-0,cut short\n", b'ram-0,"open\n'])
@@ -98,6 +97,6 @@ def test_a_search_goes_on_from_the_archive_without_repeating_a_run(tmp_path, app
     Tuned(GRID, rough(), folder=tmp_path, approach=approach, max_runs=400)
     with patch.object(restore, "REPLAYED_BYTES", 2000):
         tuned = Tuned(GRID, rough(), folder=tmp_path, approach=approach, max_runs=800)
-    assert tuned.search.table.archive
+    assert tuned.driver.tuner.history.archive
     assert len(tuned.runs) > 600
     assert not tuned.runs.query("outcome != 'capped'").duplicated(["config_id", "instance"]).any()

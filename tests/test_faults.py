@@ -10,7 +10,7 @@ from simulation import Killed
 from virtual import Tuned
 
 from ramparils_hpc.errors import InputError, TuningError
-from ramparils_hpc.worker.protocol import Answer
+from ramparils_hpc.target.answer import Answer
 
 SPACE = "".join(f"{name} {{0, 1, 2, 3, 4}} [0]\n" for name in "abc")
 OPTIMUM = dict.fromkeys("abc", "4")

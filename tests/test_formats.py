@@ -13,12 +13,12 @@ from test_input import BASE, read  # noqa: F401
 from virtual import Tuned
 
 from ramparils_hpc import InputError
-from ramparils_hpc.records import Task
+from ramparils_hpc.records import InstanceSeed
 from ramparils_hpc.scenario.classic import parse_classic
 from ramparils_hpc.scenario.source import parse_yaml
 from ramparils_hpc.scenario.validate import validate
 from ramparils_hpc.space.parse import parse_space
-from ramparils_hpc.worker.protocol import Target
+from ramparils_hpc.target.target import Target
 
 # ruff: noqa: F811
 MIXED = """
@@ -165,7 +165,7 @@ def test_a_classic_scenario(read):
 @pytest.mark.parametrize("text", ["7 a\n9 a\n8 b x\n", '"7","a"\n"9","a"\n"8","b","x"\n'])
 def test_instance_files_with_seeds(read, text):
     listed = read(scenario=CLASSIC, train=text).train
-    assert listed == (["a", "b"], {"b": "x"}, [Task("a", 7), Task("a", 9), Task("b", 8)])
+    assert listed == (["a", "b"], {"b": "x"}, [InstanceSeed("a", 7), InstanceSeed("a", 9), InstanceSeed("b", 8)])
     assert read(scenario=CLASSIC + "deterministic = 1", train=text).train.seeded == []
 
 

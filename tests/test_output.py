@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import need
 
-from ramparils_hpc.worker.command import Command
-from ramparils_hpc.worker.output import Lines
-from ramparils_hpc.worker.protocol import Target
+from ramparils_hpc.target.command import Command
+from ramparils_hpc.target.output import Lines
+from ramparils_hpc.target.target import Target
 from ramparils_hpc.worker.stopwatch import Stopwatch
 
 

@@ -10,12 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulation import Killed
-from virtual import GRID, Tuned, active_part, is_forbidden, rough, spaces
+from virtual import GRID, Tuned, active_part, comparison, is_forbidden, rough, spaces
 
-from ramparils_hpc.records import Run, Task
+from ramparils_hpc.history.comparison import BETTER, WORSE
+from ramparils_hpc.records import Run
 from ramparils_hpc.search.judge import Judge
-from ramparils_hpc.search.objective import Objective
-from ramparils_hpc.search.table import BETTER, WORSE, Table
 from ramparils_hpc.space.parse import parse_space
 
 APPROACHES = ["focused", "basic", "random", "paramils", "racing"]
@@ -53,7 +52,7 @@ def test_only_allowed_active_values_reach_the_wrapper(drawn, approach, slots, cl
 
 @given(
     spaces(),
-    st.sampled_from(APPROACHES[:-1]),
+    st.sampled_from(APPROACHES),
     st.sampled_from(["mean", "median", "par10"]),
     st.integers(1, 6),
     clusters,
@@ -63,13 +62,15 @@ def test_every_verdict_is_the_one_that_full_runs_would_give(drawn, approach, ove
     """So capping drops no neighbour that would have won, and no verdict rests on unmatched runs or on two bounds."""
     runtime, settle, verdicts = rough(seed), Judge.settle, []
 
-    def truth(config, n):
-        costs = [t if (t := runtime(config.active, i)) <= 2 else 20 if overall == "par10" else 2 for i in range(n)]
+    def truth(config, pairs):
+        times = [runtime(config.active, int(pair.instance)) for pair in pairs]
+        costs = [t if t <= 2 else 20 if overall == "par10" else 2 for t in times]
         return statistics.median(costs) if overall == "median" else statistics.fmean(costs)
 
     def checked(judge, rival, holder, n):
         order = yield from settle(judge, rival, holder, n)
-        verdicts.append((order, truth(rival, n) - truth(holder, n)))
+        pairs = judge.results.pairs[:n]  # racing has an order of its own
+        verdicts.append((order, truth(rival, pairs) - truth(holder, pairs)))
         return order
 
     keys = {"approach": approach, "overall_obj": overall, "bound_multiplier": 1e9, "cutoff_time": 2}
@@ -77,8 +78,8 @@ def test_every_verdict_is_the_one_that_full_runs_would_give(drawn, approach, ove
         tuned = Tuned(drawn[0], runtime, 5, slots=slots, cluster=cluster, tuner_timeout=60, num_run=seed, **keys)
     for order, difference in verdicts:
         assert order == (0 if abs(difference) < 1e-9 else math.copysign(1, difference))
-    for reign in tuned.search.reigns:
-        assert reign.score == pytest.approx(truth(reign.config, reign.n_runs))
+    for entry in tuned.search.trajectory:
+        assert entry.score == pytest.approx(truth(entry.config, tuned.search.results.pairs[: entry.n_runs]))
 
 
 costs = st.lists(st.floats(0, 10), min_size=5, max_size=5)
@@ -88,7 +89,7 @@ shares = st.lists(st.sampled_from([0, 0.5, 0.99, 1]), min_size=5, max_size=5)
 @given(costs, costs, shares, shares, st.integers(1, 5), st.booleans(), st.randoms(use_true_random=False))
 @settings(max_examples=400)
 def test_a_comparison_needs_one_real_score_and_survives_the_missing_runs(a, b, seen_a, seen_b, n, median, rng):
-    table = Table([Task(str(i)) for i in range(5)], Objective(median=median), 10)
+    history, table = comparison(5, 10, overall_obj="median" if median else "mean")
     runs = [
         Run(name, str(i), -1, 10, "", "solved" if share == 1 else "capped", cost * share, False, 0, "", 0, 0, "search")
         for name, own, seen in (("a", a, seen_a), ("b", b, seen_b))
@@ -96,7 +97,7 @@ def test_a_comparison_needs_one_real_score_and_survives_the_missing_runs(a, b, s
     ]
     rng.shuffle(runs)
     for run in runs:
-        table.add(run)
+        history.add(run)
     order, aggregate = table.compare("a", "b", n), statistics.median if median else statistics.fmean
     assert table.bound("a", n) <= aggregate(a[:n]) + 1e-9
     if min(seen_a[:n]) < 1 and min(seen_b[:n]) < 1:

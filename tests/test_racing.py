@@ -72,7 +72,7 @@ def test_runs_go_to_the_instances_that_luck_does_not_decide():
 def test_the_order_of_tasks_survives_a_resume(tmp_path):
     before = race(BINARY, additive, folder=tmp_path)
     assert before.states.order.nunique() > 2
-    assert race(BINARY, additive, folder=tmp_path).search.table.tasks == before.search.table.tasks
+    assert race(BINARY, additive, folder=tmp_path).search.results.pairs == before.search.results.pairs
 
 
 def test_a_parent_gets_the_credit_for_its_childs_best_value():
@@ -90,9 +90,9 @@ def test_it_finds_an_optimum_between_grid_points():
 
 def test_the_incumbent_changes_only_on_matched_uncapped_runs():
     tuned = race(BINARY, additive, confirm=0)
-    table, reigns = tuned.search.table, tuned.search.reigns
-    assert len(reigns) > 3
-    for old, new in pairwise(reigns[:-1]):
+    table, incumbents = tuned.search.results, tuned.search.trajectory
+    assert len(incumbents) > 3
+    for old, new in pairwise(incumbents[:-1]):
         assert new.n_runs >= old.n_runs
         assert new.score == pytest.approx(table.score(new.config.id, new.n_runs))
         assert new.score < table.score(old.config.id, new.n_runs)
@@ -106,11 +106,11 @@ def test_with_added_time_the_winner_falls_only_on_all_its_runs(tmp_path, keys):
         return land.runtimes(active, [i])[0]
 
     before = race(land.params(), solver, tuner_timeout=10, **keys)
-    won_on = before.search.reigns[-1].n_runs
+    won_on = before.search.trajectory[-1].n_runs
     assert won_on > before.search.state.fidelity
     after = race(land.params(), solver, tuner_timeout=50, **keys)
-    later = after.search.reigns[len(before.search.reigns) :]
-    assert min(reign.n_runs for reign in later) >= won_on
+    later = after.search.trajectory[len(before.search.trajectory) :]
+    assert min(entry.n_runs for entry in later) >= won_on
     assert later[-1].config != before.search.state.incumbent
 
 

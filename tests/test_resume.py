@@ -12,6 +12,7 @@ from support import WIDE, Project, wait_for
 
 from ramparils_hpc import mailbox
 from ramparils_hpc.errors import TuningError
+from ramparils_hpc.messages import Beat
 from ramparils_hpc.store import lock
 from ramparils_hpc.store.csvlog import CsvLog
 
@@ -180,13 +181,13 @@ def test_a_full_disk_stops_cleanly_and_resumably(endless):
 def test_caching_views_of_a_filesystem_hide_no_row(two_views):
     here, there = two_views
     first = CsvLog(here / "rows.csv", ["n"])
-    (here / "box").write_bytes(mailbox.encode([["beat"]]))
+    (here / "box").write_bytes(mailbox.encode([Beat()]))
     reader = mailbox.Reader(there / "box")
     assert len(reader.read()) == (there / "rows.csv").stat().st_size - 1 == 1  # the old sizes are now cached there
     first.append([[n] for n in range(5000)])
     first.close()
     with (here / "box").open("ab") as box:
-        box.write(mailbox.encode([["beat"]] * 5000))
+        box.write(mailbox.encode([Beat()] * 5000))
     second = CsvLog(there / "rows.csv", ["n"], fence=True)
     assert len(list(second.read(list))) == len(reader.read()) == 5000
     second.close()

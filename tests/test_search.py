@@ -7,36 +7,26 @@ from itertools import pairwise
 from random import Random
 
 import pytest
-from virtual import GRID, Tuned, rough, table
+from virtual import GRID, Tuned, comparison, rough, run, scenario, search_of, table
 
-from ramparils_hpc.records import Run, RunKey, Task
-from ramparils_hpc.scenario.instances import Instances, training_tasks
-from ramparils_hpc.scenario.schema import Scenario
-from ramparils_hpc.search.context import Search
+from ramparils_hpc.history.comparison import BETTER, WORSE
+from ramparils_hpc.history.objective import Objective
+from ramparils_hpc.records import InstanceSeed, RunKey
+from ramparils_hpc.scenario.instances import Instances, training_pairs
 from ramparils_hpc.search.deepening import schedule
-from ramparils_hpc.search.dominance import DominanceJudge
+from ramparils_hpc.search.ils.dominance import DominanceJudge
 from ramparils_hpc.search.judge import Judge
-from ramparils_hpc.search.objective import Objective
-from ramparils_hpc.search.table import BETTER, WORSE, Table
 from ramparils_hpc.space.parse import parse_space
 
 SCORE = r"(?:\d+\.\d{6}|>\d+\.\d{6} \(\d+/\d+\))"
 
 
-def scenario(**keys):
-    return Scenario.model_validate({"algo": "true", "paramfile": "-", "cutoff_time": 100, "max_runs": 999} | keys)
-
-
-def run(config_id, instance, runtime, outcome="solved", cutoff=100):
-    return Run(config_id, str(instance), -1, cutoff, "ok", outcome, runtime, False, 0, "", runtime, 0, "search")
-
-
-def filled(n, objective=None, **costs):
-    result = Table([Task(str(i)) for i in range(n)], objective or Objective(), 100)
+def filled(n, **costs):
+    history, results = comparison(n)
     for name, own in costs.items():
         for i, cost in enumerate(own):
-            result.add(run(name, i, cost))
-    return result
+            history.add(run(name, i, cost))
+    return history, results
 
 
 class Bench:
@@ -45,14 +35,13 @@ class Bench:
     def __init__(self, judge, costs, **keys):
         space, self.costs, self.asked = parse_space(table(**costs)[0], "-"), costs, []
         n = len(next(iter(costs.values())))
-        self.search = Search(scenario(**keys), space, space.default, [Task(str(i)) for i in range(n)])
-        self.search.commit(fidelity=n)
+        self.search = search_of(space, n, **keys)
         self.configs = {name: space.config({"x": name}) for name in costs}
         self.make = judge
 
     def know(self, name, n):
         for i in range(n):
-            self.search.observe(run(self.configs[name].id, i, self.costs[name][i]))
+            self.search.setting.history.add(run(self.configs[name].id, i, self.costs[name][i]))
 
     def play(self, step):
         try:
@@ -60,7 +49,7 @@ class Bench:
                 request = next(iter(next(step).runs))
                 name, i = request.config.active["x"], int(request.key.instance)
                 self.asked.append((name, i, request.cap))
-                self.search.observe(run(request.config.id, i, self.costs[name][i]))
+                self.search.setting.history.add(run(request.config.id, i, self.costs[name][i]))
         except StopIteration as end:
             return end.value
 
@@ -83,23 +72,23 @@ def test_the_third_run_is_not_needed_once_two_exceed_the_total():
 
 
 def test_a_partial_mean_proves_nothing_but_time_in_progress_counts():
-    known = filled(4, A=[5, 5, 5, 5], B=[6, 7])
+    history, known = filled(4, A=[5, 5, 5, 5], B=[6, 7])
     assert (known.bound("B", 4), known.compare("B", "A", 4)) == (3.25, None)
-    known.raise_bound(RunKey("B", "2", -1, 100), 8)
+    history.add_progress(RunKey("B", "2", -1, 100), 8)
     assert (known.bound("B", 4), known.compare("B", "A", 4)) == (5.25, WORSE)
 
 
 def test_a_censored_run_is_a_bound_until_it_is_run_again_and_then_counts_once():
-    known = filled(3, A=[2, 5])
-    known.add(run("A", 2, 10, "capped"))
+    history, known = filled(3, A=[2, 5])
+    history.add(run("A", 2, 10, "capped"))
     assert (known.finished("A"), known.bound("A", 3)) == (2, pytest.approx(17 / 3))
-    known.add(run("A", 2, 40))
-    known.add(run("A", 2, 1))
+    history.add(run("A", 2, 40))
+    history.add(run("A", 2, 1))
     assert known.score("A", 3) == pytest.approx(47 / 3)
 
 
 def test_a_ranking_belongs_to_its_prefix():
-    known = filled(4, A=[2, 2, 40, 40], B=[3, 3, 30, 30], C=[1, 1, 19], D=[5, 5, 5])
+    _, known = filled(4, A=[2, 2, 40, 40], B=[3, 3, 30, 30], C=[1, 1, 19], D=[5, 5, 5])
     assert (
         [known.compare("A", "B", n) for n in (2, 4)] == [known.compare("C", "D", n) for n in (1, 3)] == [BETTER, WORSE]
     )
@@ -134,7 +123,7 @@ def test_dominance_adds_runs_to_whichever_has_fewer():
     assert verdicts == [False, False, True]
     assert Counter(name for name, *_ in bench.asked) == {"bad": 1, "fades": 3, "good": 4}
     bench.play(judge.reward(configs["good"]))
-    assert bench.search.table.finished(configs["good"].id) == 4 + 3
+    assert bench.search.results.finished(configs["good"].id) == 4 + 3
 
 
 def test_dominance_adds_a_run_to_both_when_they_have_as_many():
@@ -224,10 +213,10 @@ def test_basic_uses_the_first_max_fidelity_instances_in_list_order():
 def test_shuffling_follows_its_seed():
     names = Instances(list("abcdefgh"))
     orders = [
-        training_tasks(scenario(instance_shuffle=True, num_run=7, instance_shuffle_seed=s), names) for s in (None, 7, 8)
+        training_pairs(scenario(instance_shuffle=True, num_run=7, instance_shuffle_seed=s), names) for s in (None, 7, 8)
     ]
     assert orders[0] == orders[1] != orders[2]
-    assert sorted(orders[2]) == training_tasks(scenario(), names) == [Task(name) for name in "abcdefgh"]
+    assert sorted(orders[2]) == training_pairs(scenario(), names) == [InstanceSeed(name) for name in "abcdefgh"]
 
 
 def test_random_starts_each_round_afresh_on_all_instances_and_never_restarts():
@@ -307,8 +296,8 @@ def test_deepening_keeps_its_deadlines_and_hands_on_its_incumbent():
 
 def test_a_result_answers_other_cutoffs_only_where_it_can():
     timeout, solved = run("A", 0, 4, "unsolved", cutoff=4), run("A", 0, 3, cutoff=4)
-    assert [Objective(penalty=10).cost(timeout, cutoff) for cutoff in (2, 4, 8)] == [20, 40, None]
-    assert [Objective(penalty=10).cost(solved, cutoff) for cutoff in (2, 4, 8)] == [20, 3, 3]
+    assert [Objective.of(scenario(overall_obj="par10")).cost(timeout, cutoff) for cutoff in (2, 4, 8)] == [20, 40, None]
+    assert [Objective.of(scenario(overall_obj="par10")).cost(solved, cutoff) for cutoff in (2, 4, 8)] == [20, 3, 3]
 
 
 def test_cpu_budget_counts_cancelled_runs_and_those_in_progress():
@@ -328,4 +317,4 @@ def test_the_clock_stands_still_in_the_queue():
 def test_a_space_of_one_configuration_ends_early(approach):
     tuned = Tuned("p {0, 1} [0]\n{p=1}", rough(), 5, approach=approach)
     assert tuned.search.state.exhausted
-    assert tuned.search.reigns[-1].n_runs == 5
+    assert tuned.search.trajectory[-1].n_runs == 5

@@ -1,12 +1,16 @@
 """Cases in which a careless configurator returns the wrong winner."""
 
 import math
+import os
+from pathlib import Path
 
 import pytest
 from test_properties import APPROACHES
 from virtual import GRID, Tuned, rough, table
 
-from ramparils_hpc.driver import result, snapshot
+from ramparils_hpc.display.journal import Journal
+from ramparils_hpc.display.summary import summary as summarise
+from ramparils_hpc.session.heartbeat import snapshot_of
 
 pytestmark = pytest.mark.parametrize("approach", APPROACHES)
 
@@ -16,7 +20,9 @@ def quality(*costs):
 
 
 def summary(tuned):
-    return result.summary(tuned.driver, snapshot.take(tuned.driver, "finished"))
+    return summarise(
+        tuned.driver.tuner, Journal(tuned.driver.problem, Path(os.devnull)), snapshot_of(tuned.driver, "finished")
+    )
 
 
 @pytest.mark.parametrize("cheat", [("CRASHED", 0.001, 0), ("GaveUp", 0.001, 0), ("ok", -1, 0), ("ok", math.nan, 0)])

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import wait_for
 
+from ramparils_hpc.target.target import Target
 from ramparils_hpc.worker.gap import Gap
-from ramparils_hpc.worker.protocol import Target
 
 ESCAPES = "timeout 500 sleep 500 & (setsid sleep 500 &); (env -i TEST_PROJECT=$TEST_PROJECT setsid sleep 500 &)"
 

@@ -10,7 +10,19 @@ import pandas as pd
 from hypothesis import strategies as st
 from simulation import simulate
 
-from ramparils_hpc.worker.protocol import Answer
+from ramparils_hpc.history.answers import Jury
+from ramparils_hpc.history.comparison import Comparison
+from ramparils_hpc.history.objective import Objective
+from ramparils_hpc.history.order import PairOrder
+from ramparils_hpc.history.runhistory import RunHistory
+from ramparils_hpc.records import InstanceSeed, Run
+from ramparils_hpc.scenario.schema import Scenario
+from ramparils_hpc.search.budget import Budget
+from ramparils_hpc.search.deepening import schedule
+from ramparils_hpc.search.ils.state import IlsState
+from ramparils_hpc.search.search import Search, Setting, at_once
+from ramparils_hpc.space.parse import parse_space
+from ramparils_hpc.target.answer import Answer
 
 GRID = "".join(f"{name} {{0, 1, 2, 3}} [0]\n" for name in "pqrstu")
 
@@ -50,6 +62,35 @@ class Tuned:
 
     def lines(self, pattern):
         return re.findall(rf"^\[ *[\d.]+s\] {pattern}$", self.log, re.MULTILINE)
+
+
+def scenario(**keys):
+    return Scenario.model_validate({"algo": "true", "paramfile": "-", "cutoff_time": 100, "max_runs": 999} | keys)
+
+
+def run(config_id, instance, runtime, outcome="solved", cutoff=100):
+    return Run(config_id, str(instance), -1, cutoff, "ok", outcome, runtime, False, 0, "", runtime, 0, "search")
+
+
+def history_of(keys, space=None):
+    space = space or parse_space("x {0} [0]", "-")
+    return RunHistory(Objective.of(keys), Jury(space, space.default, {}, lambda _: {}))
+
+
+def comparison(n, cutoff=100, **keys):
+    """An empty history, and a comparison over it on n instances."""
+    history = history_of(scenario(**keys))
+    return history, Comparison(history, PairOrder([InstanceSeed(str(i)) for i in range(n)]), cutoff)
+
+
+def search_of(space, n, **keys):
+    """A search by itself, with no tuner, at the full fidelity of n instances."""
+    keys = scenario(**keys)
+    order, start = PairOrder([InstanceSeed(str(i)) for i in range(n)]), space.default
+    setting = Setting(keys, space, start, history_of(keys, space), order, schedule(keys, n), Budget(keys), at_once)
+    search = Search(setting, IlsState.first(start, 0))
+    search.commit(fidelity=n)
+    return search
 
 
 def rough(seed=0, scale=1.0):

@@ -12,15 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..records import CAPPED, NO_SEED, SOLVED, TEST, UNSOLVED, Incumbent, Origin, Run
+from ..history.objective import Objective
+from ..records import NO_SEED, TEST, Incumbent, Origin, Run
 from ..scenario.schema import Scenario
-from ..search.objective import Objective
 from ..store import checkpoint
 from ..store.csvlog import lacks_only_its_newline, read_rows, stored_columns, unescape
 from ..store.directory import RunDirectory
 from ..store.files import fresh
-from ..worker.protocol import NO_BOUND
-from ..worker.status import UNSOLVED_WORDS
 
 Folder = str | os.PathLike[str]
 
@@ -71,7 +69,8 @@ def _load(folder: RunDirectory) -> Frames:
     runs = read_frame(folder.path / checkpoint.RUNS, types)
     if voided := checkpoint.read_voided(folder.path):
         runs = runs[~is_among(runs, voided)].reset_index(drop=True)
-    runs["cost"] = _costs(runs, scenario)
+    train, test = folder.instances()
+    runs["cost"] = _costs(runs, Objective.of(scenario, test.expected | train.expected), scenario.cutoff_time)
     return Frames(
         runs,
         _configs(folder, scenario),
@@ -107,25 +106,9 @@ def is_among(runs: pd.DataFrame, origins: Collection[Origin]) -> "pd.Series[bool
     return found
 
 
-def _was_stopped(runs: pd.DataFrame) -> "pd.Series[bool]":
-    words = [word for word in runs.status.dropna().unique() if word.lower() in UNSOLVED_WORDS]
-    return (runs.outcome == UNSOLVED) & runs.status.isin(words)
-
-
-def has_quality(runs: pd.DataFrame, objective: Objective) -> "pd.Series[bool]":
-    """Objective.has_quality, for a million rows at once."""
-    placeholder = (runs.quality == 0) & _was_stopped(runs) & objective.zero_is_none
-    return runs.outcome.isin([SOLVED, UNSOLVED]) & runs.quality.between(NO_BOUND, np.inf, "neither") & ~placeholder
-
-
-def _costs(runs: pd.DataFrame, scenario: Scenario) -> "pd.Series[float]":
-    """Objective.cost under the scenario's full cutoff, for a million rows at once."""
-    objective, solved = Objective.of(scenario), runs.outcome == SOLVED
-    settled = (runs.cutoff >= scenario.cutoff_time) & (runs.outcome != CAPPED)
-    if not objective.quality:
-        return runs.runtime.where(solved, np.where(settled, scenario.cutoff_time * objective.penalty, np.nan))
-    outdone = _was_stopped(runs) & runs.instance.isin(runs.instance[solved]) & (not scenario.anytime)
-    return runs.quality.where(solved | (settled & has_quality(runs, objective) & ~outdone))
+def _costs(runs: pd.DataFrame, objective: Objective, cutoff: float) -> Any:
+    objective.learn(runs)
+    return np.where(objective.settles(runs, cutoff), objective.value(runs, cutoff), np.nan)
 
 
 def read_frame(path: Path, types: dict[str, Any]) -> pd.DataFrame:

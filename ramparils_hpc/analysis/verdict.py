@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..history.answers import Answers
+from ..history.objective import Objective
 from ..records import CRASHED, SOLVED, Run, RunKey
-from ..scenario.instances import held_out_tasks
+from ..scenario.instances import held_out_pairs
 from ..scenario.problem import Problem
-from ..search.answers import Answers
-from ..search.objective import Objective
 from ..space.model import Config
 from ..units import count
 
@@ -96,17 +96,17 @@ class Verdict:
 def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: float) -> Verdict | None:
     """None unless both configurations have finished all test runs."""
     scenario, ids = problem.scenario, (problem.start.id, winner.id)
-    objective, tasks, cutoff = Objective.of(scenario), held_out_tasks(scenario, problem.test), scenario.cutoff_time
+    objective, pairs, cutoff = Objective.of(scenario), held_out_pairs(scenario, problem.test), scenario.cutoff_time
     own = [run for run in runs if run.config_id in ids]
     for run in own:
-        objective.note_finish(run)
+        objective.learn(run)
     found: dict[tuple[str, str, int], tuple[Run, float]] = {}
     for run in own:
         if (cost := objective.cost(run, cutoff)) is not None:
             found.setdefault(run[:3], (run, cost))
-    if not tasks or any((name, *task) not in found for name in ids for task in tasks):
+    if not pairs or any((name, *pair) not in found for name in ids for pair in pairs):
         return None
-    sides = [[found[(name, *task)] for task in tasks] for name in ids]
+    sides = [[found[(name, *pair)] for pair in pairs] for name in ids]
     answers = Answers(problem.expected)
     for run, _ in sides[0] + sides[1]:
         answers.add(run.instance, run.status, run.config_id)
@@ -114,7 +114,7 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
     valid = ~np.isnan(before + after)
     aggregate = _aggregate(objective)
     scores = [float(aggregate(costs[valid])) if valid.any() else math.nan for costs in (before, after)]
-    names = [task.instance for task, kept in zip(tasks, valid, strict=True) if kept]
+    names = [pair.instance for pair, kept in zip(pairs, valid, strict=True) if kept]
     paired = [_by_instance(names, costs[valid], objective) for costs in (before, after)]
     ranked = [np.nan_to_num(costs, nan=np.inf) for costs in (before, after)]
     return Verdict(
@@ -132,7 +132,7 @@ def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: flo
         crashed_on=sorted({run.instance for side in sides for run, _ in side if run.outcome == CRASHED}),
         overlap=len(set(problem.test.names) & set(problem.train.names)),
         changed=winner != problem.start,
-        command=problem.command_line(RunKey(winner.id, *tasks[0], cutoff), winner),
+        command=problem.command_line(RunKey(winner.id, *pairs[0], cutoff), winner),
         core_hours=core_hours,
         costs=(before.tolist(), after.tolist()),
     )

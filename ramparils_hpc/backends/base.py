@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from ..mailbox import Message
+from ..messages import Greeting, ToDriver, ToWorker
 
 
 class Link(Protocol):
@@ -12,9 +12,9 @@ class Link(Protocol):
 
     name: str
 
-    def send(self, messages: list[Message]) -> None: ...
+    def send(self, messages: list[ToWorker]) -> None: ...
 
-    def receive(self) -> list[tuple[Message, int]]: ...
+    def receive(self) -> list[tuple[ToDriver, int]]: ...
 
     def close(self) -> None: ...
 
@@ -53,10 +53,10 @@ class Backend(Protocol):
 
     def wait(self, seconds: float) -> None: ...
 
-    def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
+    def inherit(self, greeting: Greeting, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
         """The workers of earlier drivers, and whether each may be kept."""
 
-    def launch(self, count: int, greeting: Message) -> list[Link]:
+    def launch(self, count: int, greeting: Greeting) -> list[Link]:
         """Asks for `count` more workers, without blocking. Returns those granted since the last call."""
 
     def ended(self, names: Collection[str], *, worried: bool) -> list[Ending]: ...

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import mailbox
-from ..mailbox import Message
+from ..messages import Gone, Greeting, ToDriver, ToWorker
 from ..store.files import replacing
 
 LOG_TAIL = 3000
@@ -21,17 +21,17 @@ class FileLink:
         self._sync = sync
         self.bell: int | None = None
 
-    def send(self, messages: list[Message]) -> None:
+    def send(self, messages: list[ToWorker]) -> None:
         mailbox.append(self._inbox, mailbox.encode(messages), sync=self._sync)
         if self.bell is not None:
             with suppress(BlockingIOError, BrokenPipeError):
                 os.write(self.bell, b".")
 
-    def receive(self) -> list[tuple[Message, int]]:
+    def receive(self) -> list[tuple[ToDriver, int]]:
         try:
             return self._reader.read()
         except FileNotFoundError:
-            return [(["gone", "its mailbox in workers/ was deleted"], 0)]
+            return [(Gone("its mailbox in workers/ was deleted"), 0)]
         except OSError:
             return []  # a hiccup of the filesystem; if it lasts, the worker counts as silent
 
@@ -50,7 +50,7 @@ def new_batch(folder: Path) -> Path:
     return batch
 
 
-def create_mailbox(stem: Path, greeting: Message) -> None:
+def create_mailbox(stem: Path, greeting: Greeting) -> None:
     """Both files exist before anyone looks for them, since NFS remembers missing names."""
     with replacing(stem.with_suffix(".in"), durable=False) as draft:
         draft.write_bytes(mailbox.encode([greeting]))
@@ -58,7 +58,7 @@ def create_mailbox(stem: Path, greeting: Message) -> None:
         stem.with_suffix(".out").write_bytes(mailbox.UNUSED)
 
 
-def take_over(folder: Path, greeting: Message, offsets: Mapping[str, int], *, sync: bool) -> list[FileLink]:
+def take_over(folder: Path, greeting: Greeting, offsets: Mapping[str, int], *, sync: bool) -> list[FileLink]:
     """Gives each worker of earlier drivers a new inbox, which such a driver cannot write to."""
     links = []
     for out in sorted(folder.glob("w*/*.out")):

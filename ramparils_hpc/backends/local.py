@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ..mailbox import Message
+from ..messages import Greeting
 from ..worker import launch, tree
 from . import files
 from .base import Ending, Link, Placement
@@ -40,10 +40,10 @@ class LocalBackend:
             if not os.read(bell, 2**16):
                 time.sleep(0.002)  # the worker is on its way out
 
-    def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
+    def inherit(self, greeting: Greeting, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
         return [(link, False) for link in files.take_over(self._folder, greeting, offsets, sync=True)]
 
-    def launch(self, count: int, greeting: Message) -> list[Link]:
+    def launch(self, count: int, greeting: Greeting) -> list[Link]:
         if not count:
             return []
         stem = files.new_batch(self._folder) / "0"

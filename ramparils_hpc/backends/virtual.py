@@ -2,15 +2,16 @@
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from itertools import count
 
-from ..mailbox import BEAT, Message
-from ..records import CAPPED, CONTROL, OBSERVED, RunKey
-from ..worker.ending import Order, observation
+from ..mailbox import BEAT
+from ..messages import Beat, Bye, Done, Greeting, Hello, LowerBound, Node, ToDriver, ToWorker
+from ..records import CAPPED, CONTROL, RunKey
+from ..target.answer import Answer
+from ..worker.ending import observation
+from ..worker.orders import Order, OrderTaker
 from ..worker.process import report_step
-from ..worker.protocol import Answer, Target
 from .base import Ending, Link, Placement
 
 # The wrapper's answer if it had no cutoff. The run takes the answer's runtime.
@@ -19,29 +20,42 @@ Solver = Callable[[Mapping[str, str], RunKey], Answer]
 Machine = Callable[[str, float, Answer], Answer]
 
 
-class VirtualWorker:
-    def __init__(self, backend: "VirtualBackend", name: str, host: str, greeting: Message) -> None:
-        self.name, self.host, self._backend = name, host, backend
-        self._target: Target = greeting[2]
-        self._queue: deque[Order] = deque()
-        self._running: dict[tuple[RunKey, bool], tuple[Order, float]] = {}  # by key, and whether it is a control
-        self._active: dict[str, str] = {}
-        self._out: list[tuple[Message, int]] = []
-        self._offsets = count(1)
-        self._alive, self._interval = True, 0.0
-        backend.later(backend.queue_wait, lambda: self._beat(["hello", greeting[1], [host, "", "", backend.slots], []]))
+class VirtualWorker(OrderTaker):
+    """It is also the driver's link to itself, since there is no mailbox between them."""
 
-    def _say(self, *message: object) -> None:
+    def __init__(self, backend: "VirtualBackend", name: str, host: str, greeting: Greeting) -> None:
+        super().__init__(poll_interval=0.0)
+        self.name, self.host, self._backend, self._target = name, host, backend, greeting.target
+        self._running: dict[tuple[RunKey, bool], tuple[Order, float]] = {}  # with the time at which each began
+        self._out: list[tuple[ToDriver, int]] = []
+        self._offsets = count(1)
+        self._alive = True
+        backend.later(backend.queue_wait, lambda: self.obey(greeting))
+
+    def say(self, message: ToDriver) -> None:
         if self._alive:
-            self._out.append((list(message), next(self._offsets)))
+            self._out.append((message, next(self._offsets)))
             self._backend.rung = True
 
-    def _beat(self, message: Message) -> None:
-        self._say(*message)
-        if self._alive:
-            self._backend.later(BEAT, lambda: self._beat(["beat"]))
+    def greet(self, greeting: Greeting) -> None:
+        self._beat(Hello(greeting.token, Node(self.host, "", "", self._backend.slots), []))
 
-    def receive(self) -> list[tuple[Message, int]]:
+    def _beat(self, message: ToDriver) -> None:
+        self.say(message)
+        if self._alive:
+            self._backend.later(BEAT, lambda: self._beat(Beat()))
+
+    def stop_run(self, key: RunKey) -> None:
+        if run := self._running.get((key, False)):
+            self._end(run, None)
+
+    def quit(self) -> None:
+        for run in list(self._running.values()):
+            self._end(run, None)
+        self.say(Bye("it was dismissed"))
+        self._alive = False
+
+    def receive(self) -> list[tuple[ToDriver, int]]:
         messages, self._out = self._out, []
         return messages
 
@@ -49,40 +63,20 @@ class VirtualWorker:
         self._alive = False
         self._backend.hosts.discard(self.host)
 
-    def send(self, messages: list[Message]) -> None:
-        self._backend.later(self._backend.latency, lambda: self._obey(messages))
+    def send(self, messages: list[ToWorker]) -> None:
+        def arrive() -> None:
+            for message in messages:
+                self.obey(message)
+            self._fill()
 
-    def _obey(self, messages: list[Message]) -> None:
-        for kind, *body in messages:
-            if kind == "run":
-                key, cap, purpose, alone, info, changes = body
-                if changes:
-                    self._active = {name: v for name, v in (self._active | changes).items() if v is not None}
-                self._queue.append(Order(key, cap, purpose, alone, info, self._active))
-            elif kind == "control":
-                key, patience, info, active = body
-                self._queue.appendleft(Order(key, None, CONTROL, False, info, active, patience))
-            elif kind in ("cancel", "recall"):
-                if queued := next((order for order in self._queue if _place(order) == (body[0], False)), None):
-                    self._queue.remove(queued)
-                    self._say("returned", queued.key, queued.purpose)
-                elif kind == "cancel" and (body[0], False) in self._running:
-                    self._end(self._running[body[0], False], None)
-            elif kind == "beat" and self._backend.polled:
-                self._interval = body[0]
-            elif kind == "quit":
-                for run in list(self._running.values()):
-                    self._end(run, None)
-                self._say("bye", "it was dismissed")
-                self._alive = False
-        self._fill()
+        self._backend.later(self._backend.latency, arrive)
 
     def _fill(self) -> None:
         backend = self._backend
-        while self._alive and self._queue and len(self._running) < backend.slots:
-            if _place(self._queue[0]) in self._running:
+        while self._alive and self.queue and len(self._running) < backend.slots:
+            if _place(self.queue[0]) in self._running:
                 return  # two controls of one run go in turn
-            order = self._queue.popleft()
+            order = self.queue.popleft()
             answer = backend.machine(self.host, backend.now(), backend.solver(order.active, order.key))
             if answer.runtime > order.key.cutoff:
                 answer = answer._replace(status="TIMEOUT", runtime=order.key.cutoff)
@@ -90,18 +84,19 @@ class VirtualWorker:
             self._go_on(run, answer, 0.0)
 
     def _go_on(self, run: tuple[Order, float], answer: Answer, done: float) -> None:
+        """The run has gone for `done` seconds. Ends it, or schedules its next report."""
         order, length = run[0], answer.runtime if answer.runtime > 0 else 0.0
         if self._running.get(_place(order)) is not run:
             return
-        if done >= length or done >= (order.patience or math.inf) or (order.cap is not None and done > order.cap):
+        until = min(length, order.patience or math.inf)
+        if done >= until or (order.cap is not None and done > order.cap):
             self._end(run, answer if done >= length else None)
             self._fill()
             return
-        until = min(length, order.patience or math.inf)
         if order.cap is not None:
-            until = min(length, order.cap + 1e-6, done + report_step(done, self._interval))
+            until = min(length, order.cap + 1e-6, done + report_step(done, self.poll_interval * self._backend.polled))
             if done:
-                self._say("progress", order.key, done)
+                self.say(LowerBound(order.key, done))
         self._backend.later(until - done, lambda: self._go_on(run, answer, until))
 
     def _end(self, run: tuple[Order, float], answer: Answer | None) -> None:
@@ -109,7 +104,7 @@ class VirtualWorker:
         del self._running[_place(order)]
         outcome, cause = self._target.judge(answer, order.key.cutoff) if answer else (CAPPED, "")
         result = observation(order, answer or Answer("CAPPED", wall), outcome, wall, wall)
-        self._say("done", (*result[:OBSERVED], self.host, ""), cause)
+        self.say(Done(result._replace(host=self.host), cause))
 
 
 def _place(order: Order) -> tuple[RunKey, bool]:
@@ -156,16 +151,16 @@ class VirtualBackend:
                 until = min(until, self._now + self.latency)
         self._now = until
 
-    def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
+    def inherit(self, greeting: Greeting, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
         return []
 
-    def launch(self, count: int, greeting: Message) -> list[Link]:
+    def launch(self, count: int, greeting: Greeting) -> list[Link]:
         if not count:
             return []
         taken = {*self.hosts, *self.placement.excluded}
         hosts = [host for n in range(len(taken) + count) if (host := f"node{n + 1}") not in taken][:count]
         self.hosts.update(hosts)
-        return [VirtualWorker(self, f"{greeting[1][:6]}/{next(self._serial)}", host, greeting) for host in hosts]
+        return [VirtualWorker(self, f"{greeting.token[:6]}/{next(self._serial)}", host, greeting) for host in hosts]
 
     def ended(self, names: Collection[str], *, worried: bool) -> list[Ending]:
         return []

@@ -4,23 +4,29 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..backends.slurm.options import check_cluster, worker_options
-from ..driver import signals
-from ..driver.backend import make_backend
-from ..driver.progress import Progress
+from ..display.journal import Journal
+from ..display.progress import Progress
+from ..driver.loop import Driver
 from ..errors import InputError, Interrupted
-from ..pool.pool import Pool
+from ..history.comparison import Comparison
+from ..history.objective import Objective
 from ..records import CRASHED, SOLVED, Run, RunKey
-from ..scenario.instances import training_tasks
+from ..request import Request
+from ..scenario.instances import training_pairs
 from ..scenario.problem import Problem
 from ..scenario.programs import wrapper_version
-from ..search.objective import Objective
-from ..search.want import Request
+from ..search.evaluation import Evaluation
+from ..search.want import Step, Want
+from ..session import signals
+from ..session.backend import make_backend
 from ..space.model import Config, Space
+from ..store.checkpoint import Checkpoint
 from ..units import count, plain
 
 TRIAL_CUTOFF = 10.0
@@ -65,14 +71,14 @@ def _describe(problem: Problem) -> Findings:
         "test_instances": len(problem.test.names),
     }
     lines = [f"{name.replace('_', ' ').capitalize()}: {number}" for name, number in facts.items()]
-    if problem.scenario.approach != "racing":  # which is not bound to the grids
+    if problem.scenario.approach_choice.on_grid:
         lines += [f"Grid of {name}: {', '.join(grid)}" for name, grid in grids.items()]
     return Findings(facts | {"grids": grids}, lines + problem.notes)
 
 
 def _request(problem: Problem, config: Config) -> Request:
-    task = training_tasks(problem.scenario, problem.train)[0]
-    return Request(RunKey(config.id, *task, min(problem.scenario.cutoff_time, TRIAL_CUTOFF)), config, None, "check")
+    pair = training_pairs(problem.scenario, problem.train)[0]
+    return Request(RunKey(config.id, *pair, min(problem.scenario.cutoff_time, TRIAL_CUTOFF)), config, None, "check")
 
 
 def _try_start(problem: Problem, findings: Findings, *, slurm: bool) -> Run:
@@ -125,7 +131,7 @@ def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
         yield "Capping cannot fire: pruning is off."
     elif (
         scenario.run_obj == "runtime"
-        and scenario.approach != "racing"
+        and scenario.approach_choice.heeds_bound_multiplier
         and scenario.bound_multiplier * trial.runtime >= worst
     ):
         yield (
@@ -169,30 +175,43 @@ def _showing(space: Space, config: Config, name: str, value: str) -> Config | No
     return changed if name in changed.active and not space.forbids(changed) else None
 
 
+class _TrialLog(Journal):
+    """Keeps each trial's result, with the cause of a crash."""
+
+    def __init__(self, problem: Problem, path: Path) -> None:
+        super().__init__(problem, path)
+        self.results: dict[RunKey, tuple[Run, str]] = {}
+
+    def result(self, run: Run, config: Config | None, cause: str) -> None:
+        self.results[run.key] = run, cause
+
+
 def _run_all(problem: Problem, requests: list[Request], *, slurm: bool) -> dict[RunKey, tuple[Run, str]]:
-    """Through a real worker, as in a tuning run."""
+    """Through a real driver and worker, in a temporary folder."""
     section = problem.scenario.slurm if slurm else None
     section = section and section.model_copy(update={"workers": 1, "slots": min(section.slots, len(requests))})
-    scenario = problem.scenario.model_copy(update={"slurm": section})
-    results: dict[RunKey, tuple[Run, str]] = {}
-    with (
-        signals.catching(survive_hangup=False) as caught,
-        tempfile.TemporaryDirectory(prefix="ramparils-check-", dir=Path.cwd() if slurm else None) as name,
-    ):
+    keys = {"slurm": section, "cutoff_time": requests[0].key.cutoff, "debug_log": None, "error_log": None}
+    scenario = problem.scenario.model_copy(update=keys)
+    trial = replace(problem, scenario=scenario)
+    with ExitStack() as stack:
+        caught = stack.enter_context(signals.catching(survive_hangup=False))
+        parent = Path.cwd() if slurm else None
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ramparils-check-", dir=parent)))
         if section:
-            check_cluster(problem, Path(name), worker_options(scenario, section))
-        backend = make_backend(scenario, Path(name), Path(name).name, Progress(quiet=True).print)
-        pool = Pool(backend, problem.target, requests[0].key.cutoff, problem.info)
-        try:
-            while waiting := [request for request in requests if request.key not in results]:
-                if caught:
-                    raise Interrupted("Stopped.", caught[0])
-                pool.assign(waiting, [])
-                pool.send(starved=True)
-                pool.backend.wait(pool.interval)
-                pool.poll()
-                results |= {run.key: (run, cause) for run, cause, *_ in pool.results}
-                pool.results.clear()
-        finally:
-            pool.close(dismiss=True)
-    return results
+            check_cluster(problem, folder, worker_options(problem.scenario, section))
+        log = stack.enter_context(_TrialLog(trial, folder / "run.log"))
+        backend = make_backend(scenario, folder, folder.name, Progress(quiet=True).print)
+        driver = Driver(trial, stack.enter_context(closing(Checkpoint(folder, problem.space))), backend, log)
+        driver.monitor.is_attended = True
+        stack.callback(driver.close, dismiss=True)
+
+        def plan(_: Comparison) -> Step[None]:
+            while waiting := [request for request in requests if request.key not in log.results]:
+                yield Want(waiting, lambda _: True)
+
+        def watch() -> None:
+            if caught:
+                raise Interrupted("Stopped.", caught[0])
+
+        driver.evaluate(lambda _: Evaluation(trial, [], [], plan), watch)
+        return dict(log.results)

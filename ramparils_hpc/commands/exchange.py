@@ -12,17 +12,17 @@ from operator import xor
 from pathlib import Path
 from typing import Any
 
-from ..driver.result import as_yaml
-from ..driver.reuse import NO_CACHE, Reuse
+from ..cache.reuse import NO_CACHE, Reuse
 from ..errors import InputError
 from ..records import CAPPED, NO_SEED, SOLVED, Run
 from ..scenario.instances import locate
 from ..scenario.problem import Problem
+from ..session.result import as_yaml
 from ..space.model import Space
 from ..store import checkpoint
 from ..store.directory import RunDirectory
+from ..target.answer import Answer
 from ..units import count
-from ..worker.protocol import Answer
 
 _QUERY = """
 SELECT config, path, status, results.* FROM results

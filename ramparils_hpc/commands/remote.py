@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from ..backends.files import log_tail
 from ..backends.slurm import commands, driver_job
 from ..backends.slurm.backend import STEADY_QUERY, cancel_workers
-from ..driver import wording
-from ..driver.progress import panel
-from ..driver.snapshot import FAILED, INTERRUPTED, PENDING, RUNNING, Snapshot
+from ..display import wording
+from ..display.progress import panel
 from ..errors import TuningError
 from ..store.directory import CONTROL, INCUMBENT, STATUS, WORKERS, RunDirectory
 from ..store.lock import holders
+from ..store.status import FAILED, INTERRUPTED, PENDING, RUNNING, Snapshot
 
 # A heartbeat this old is a dead driver's, even by a clock that is somewhat off.
 DEAD_AFTER = 90.0

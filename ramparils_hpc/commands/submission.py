@@ -7,16 +7,16 @@ from pathlib import Path
 from ..backends.slurm import driver_job
 from ..backends.slurm.backend import recipe_for
 from ..backends.slurm.options import START_UP, check_cluster, worker_options
-from ..driver import snapshot
-from ..driver.intake import Resume, Start
-from ..driver.progress import Progress
-from ..driver.session import claim, explaining_storage
-from ..driver.snapshot import Snapshot
+from ..display.progress import Progress
 from ..errors import TuningError
-from ..scenario.instances import held_out_tasks
+from ..scenario.instances import held_out_pairs
 from ..scenario.problem import Problem
 from ..search.budget import Amount, Budget
+from ..session.intake import Resume, Start
+from ..session.session import claim, explaining_storage
+from ..store import status
 from ..store.directory import STATUS, WORKERS, RunDirectory
+from ..store.status import Snapshot
 
 
 def submit(directory: RunDirectory, intake: Start | Resume) -> str:
@@ -36,10 +36,10 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
             before = directory.scenario() if directory.exists else None
             scenario = intake.apply(directory).scenario
             now = Snapshot.read(directory.path / STATUS)
-            idle = now.state == snapshot.FINISHED and directory.scenario() == before
-            now.state, now.message, now.tuner_timeout = snapshot.PENDING, "", scenario.tuner_timeout
+            idle = now.state == status.FINISHED and directory.scenario() == before
+            now.state, now.message, now.tuner_timeout = status.PENDING, "", scenario.tuner_timeout
             budget = Budget(scenario)
-            budget.used = Amount(now.elapsed, now.solver_seconds, now.runs)
+            budget.spend(Amount(now.elapsed, now.solver_seconds, now.runs))
             now.budget_spent = min(1.0, budget.spent)
             now.write(directory.path / STATUS)
         job_id = driver_job.submit(directory, scenario, driver_job.allowed_options(scenario, directory))
@@ -71,7 +71,7 @@ def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
 def most_core_hours(problem: Problem, now: Snapshot) -> tuple[float, float]:
     """For the workers and for the driver, if all workers stay up until the budget ends and every test run times out."""
     scenario = problem.scenario
-    testing = math.ceil(2 * len(held_out_tasks(scenario, problem.test)) / scenario.slots) * scenario.wall_limit
+    testing = math.ceil(2 * len(held_out_pairs(scenario, problem.test)) / scenario.slots) * scenario.wall_limit
     longest = min(
         (scenario.tuner_timeout or math.inf) - now.elapsed,
         (scenario.cpu_budget or math.inf) - now.solver_seconds,

@@ -1,1 +1,1 @@
-"""One loop: record results, advance the search, start what is wanted, cancel what no longer is."""
+"""The loop that connects the tuner to the pool of workers and to the CSVs."""

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..analysis.frames import has_quality, is_among
-from ..records import CACHE, CAPPED, CHARGED, CRASHED, SOLVED, TEST, UNSOLVED, Origin, Run
-from ..search.context import Search
-from ..search.team import Team
+from ..analysis.frames import is_among
+from ..history.runhistory import RunHistory
+from ..records import TEST, Origin, Run
 from ..store.checkpoint import RUNS, read_runs_at
 from ..store.csvlog import START, Position, stored_columns, unescape
 from .ledger import Ledger
@@ -48,35 +47,25 @@ class Archive(Mapping[str, list[Run]]):
         return len(self._numbers)
 
 
-def take_in(folder: Path, size: int, ledger: Ledger, team: Team, voided: Collection[Origin]) -> Position:
-    """Has the effect of observing the rows in about the first `size` bytes. Returns where the rest begins."""
+def take_in(folder: Path, size: int, ledger: Ledger, history: RunHistory, voided: Collection[Origin]) -> Position:
+    """Adds the rows in about the first `size` bytes to the ledger and the history. Returns where the rest begins."""
     numbers: dict[str, int] = {}
-    owners, offsets, too_good = [], [], []
+    owners, offsets = [], []
     rest = START
     for block, starts, end in _blocks(folder, size):
         rest = end
-        if voided:
-            stands = ~is_among(block.assign(instance=block.instance.map(unescape)), voided).to_numpy()
-            block, starts = block[stands], starts[stands]
-        _account(ledger, block)
+        stands = ~is_among(block, voided).to_numpy() if voided else slice(None)
+        block, starts = block[stands], starts[stands]
+        ledger.add(block)
         tuning = (block.purpose != TEST).to_numpy()
-        runs = block[tuning]
-        for search in team.searches:
-            _tally(search, runs)
+        runs = block if tuning.all() else block[tuning]
+        history.add_archived(runs)
         names = runs.config_id.cat
         known = [numbers.setdefault(name, len(numbers)) for name in names.categories.tolist()]
         owners.append(np.array(known, dtype=np.int32)[names.codes])
         offsets.append(starts[tuning])
-        if team.lead.table.objective.quality:
-            too_good += runs.config_id[runs.quality < team.lead.table.objective.floor].unique().tolist()
-    if not owners:
-        return rest
-    archive = Archive(folder, numbers, np.concatenate(owners), np.concatenate(offsets))
-    for search in team.searches:
-        search.table.archive = archive
-        for config_id in too_good:  # the table drops a floor that its runs disprove
-            if search.table.objective.floor > -np.inf:
-                search.table.finished(config_id)
+    if owners:
+        history.archive = Archive(folder, numbers, np.concatenate(owners), np.concatenate(offsets))
     return rest
 
 
@@ -94,6 +83,8 @@ def _blocks(folder: Path, size: int) -> Iterator[tuple[pd.DataFrame, Numbers, Po
                 return
             if len(block) != len(ends) or b"\0" in data:
                 return
+            if b"'" in data:
+                block["instance"] = block.instance.map(unescape)
             starts, end = np.concatenate([[end.offset], ends[:-1]]), Position(int(ends[-1]), end.line + len(ends))
             yield block, starts, end
 
@@ -111,40 +102,3 @@ def _parse(data: bytes, names: list[str]) -> pd.DataFrame:
         low_memory=False,
         encoding_errors="replace",
     )
-
-
-def _account(ledger: Ledger, runs: pd.DataFrame) -> None:
-    """Ledger.add, for many rows at once."""
-    for worker, offset in runs.groupby("worker", observed=True).offset.max().items():
-        ledger.offsets[str(worker)] = max(offset, ledger.offsets.get(str(worker), 0))
-    runs = runs[runs.purpose.isin(CHARGED)]
-    reported = runs.outcome.isin([SOLVED, UNSOLVED]) & (runs.runtime >= 0)
-    seconds = np.maximum(np.where(reported, np.minimum(runs.runtime, runs.cutoff), runs.wall_time), runs.cpu_time)
-    ledger.outcomes += {str(outcome): n for outcome, n in runs.outcome.value_counts().items()}
-    ledger.solver_seconds += float(seconds[runs.host != CACHE].sum())
-    ledger.cached += int((runs.host == CACHE).sum())
-    ledger.busy_seconds += float(runs.wall_time.sum())
-    ledger.elapsed = float(runs.elapsed.to_numpy().max(initial=ledger.elapsed))
-
-
-def _tally(search: Search, runs: pd.DataFrame) -> None:
-    """Search.observe, for many rows at once, apart from the table."""
-    wall_times, solved = runs.wall_time[runs.outcome != CAPPED].to_numpy(), runs[runs.outcome == SOLVED]
-    search.finished += len(wall_times)
-    search.wall_time += float(wall_times.sum())
-    search.longest_run = float(wall_times.max(initial=search.longest_run))
-    search.crashed += int((runs.outcome == CRASHED).sum())
-    search.valid += len(solved)
-    objective = search.table.objective
-    if objective.quality:
-        search.valid += int(((runs.outcome == UNSOLVED) & has_quality(runs, objective)).sum())
-    if objective.finished is not None:
-        objective.finished.update(map(unescape, solved.instance.unique()))
-    reported = runs.runtime.clip(0, runs.cutoff)
-    search.reported_time += float(reported.sum())
-    search.witness_time += float(reported[runs.config_id == search.start.id].sum())
-    search.total_overhead += float((solved.wall_time - solved.runtime).clip(lower=0).sum())
-    names = solved.config_id.to_numpy(object)
-    groups: Any = solved.groupby(["instance", "status"], observed=True).indices
-    for (instance, status), rows in groups.items():
-        search.answers.add(unescape(instance), str(status), *names[rows])

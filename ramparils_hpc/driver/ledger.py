@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..records import CACHE, CHARGED, Run
+from ..columns import Runs, among, count, distinct, largest, largest_by, total
+from ..records import CACHE, CHARGED, Run, solver_seconds
 
 
 @dataclass
@@ -25,17 +26,18 @@ class Ledger:
     def runs(self) -> int:
         return self.outcomes.total()
 
-    def add(self, run: Run) -> None:
-        if run.offset >= self.offsets.get(run.worker, 0):  # a crash that was held is recorded after later results
-            self.offsets[run.worker] = run.offset
-        if run.purpose not in CHARGED:
-            return
-        self.outcomes[run.outcome] += 1
-        self.cached += run.host == CACHE
-        self.solver_seconds += run.solver_seconds
-        self.busy_seconds += run.wall_time
-        if run.elapsed > self.elapsed:
-            self.elapsed = run.elapsed
+    def add(self, runs: Runs) -> None:
+        """Takes one recorded run, or a DataFrame of them."""
+        for worker, offset in largest_by(runs.worker, runs.offset):
+            # A crash that was held back is recorded after later results.
+            self.offsets[worker] = max(offset, self.offsets.get(worker, 0))
+        charged = among(runs.purpose, CHARGED)
+        for outcome in distinct(runs.outcome, charged):
+            self.outcomes[outcome] += count(charged & (runs.outcome == outcome))
+        self.cached += count(charged & (runs.host == CACHE))
+        self.solver_seconds += total(solver_seconds(runs), charged)
+        self.busy_seconds += total(runs.wall_time, charged)
+        self.elapsed = largest(runs.elapsed, charged, self.elapsed)
 
     def void(self, run: Run, *, added: bool) -> None:
         """The budget gets back what the run took."""

@@ -1,51 +1,52 @@
-"""The driver. It runs the same on real workers and in virtual time."""
+"""The driver: in each turn it tells the tuner the new results, and asks what it wants now.
+
+It also runs in virtual time.
+"""
 
 import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from typing import Any
 
 from ..backends.base import Backend
+from ..cache.reuse import Reuse
 from ..errors import TuningError
 from ..health.controls import Allowance
 from ..health.inquiries import Inquiries
 from ..health.monitor import Monitor
 from ..health.site import Site
 from ..health.solver import KnownSolver
-from ..pool.member import Report
+from ..history.objective import Objective
 from ..pool.pool import Pool
-from ..records import CAPPED, CRASHED, NO_SEED, Incumbent, RunKey
-from ..scenario.instances import training_tasks
+from ..records import CAPPED, CRASHED
 from ..scenario.problem import Problem
-from ..scenario.programs import stamped_digest
 from ..search.budget import Amount
-from ..search.objective import Objective
-from ..search.state import BROKEN, SEARCH, Event, Reign
-from ..search.table import Table
-from ..search.want import RESTART, SETTLE, Request, Step, Want
+from ..search.evaluation import Evaluation
+from ..search.search import Search, at_once
+from ..search.tuner import Tuner
+from ..search.want import RESTART, SETTLE, Want
 from ..space.model import Config
 from ..store.checkpoint import Checkpoint, read_controls, read_solver
-from ..worker.command import NO_ANSWER
-from .journal import Journal
+from ..target.command import NO_ANSWER
+from .background import BackgroundThread
+from .dispatch import Dispatcher
 from .ledger import Ledger
+from .listener import Listener
 from .recorder import Recorder
 from .restore import recall_controls, restore
-from .reuse import Reuse
-from .thinker import Thinker
 
 SYNC_INTERVAL = 0.5
 # A longer gap between two turns means that the driver was frozen, which the budget does not pay for.
 LONGEST_TURN = 10.0
 LAST_DOUBTS = 3.0  # seconds that inquiries get once the budget's time is spent
-SILENT_RUNS = 10
-MOST_REFUND = 0.25  # of tuner_timeout, for the time that voided results took
+SILENT_RUNS = 10  # that exit with 0 and no answer, before that is taken to be how the solver ends
 RARELY = 50_000  # new objects between garbage collections
 
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """The table is many small objects and no cycles. At its usual pace, the collector takes an eighth of the time."""
+    """The history is many small objects and no cycles. At its usual pace, the collector takes an eighth of the time."""
     young, *older = gc.get_threshold()
     if not 0 < young < RARELY:  # the caller's choice, or another driver's in this process
         yield
@@ -59,145 +60,165 @@ def _collecting_rarely() -> Iterator[None]:
 
 class Driver:
     def __init__(
-        self, problem: Problem, checkpoint: Checkpoint, backend: Backend, journal: Journal, reuse: Reuse | None = None
+        self, problem: Problem, checkpoint: Checkpoint, backend: Backend, listener: Listener, reuse: Reuse | None = None
     ) -> None:
-        self._reuse = reuse
-        self.problem, self.checkpoint, self.journal = problem, checkpoint, journal
+        self.problem, self.checkpoint, self._listener = problem, checkpoint, listener
         scenario, folder = problem.scenario, checkpoint.folder
         idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
         self.pool = Pool(
-            backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, journal.log, journal.say
+            backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, listener.log, listener.say
         )
-        self.ledger = Ledger()
-        self.study: Table | None = None  # while it is set, runs are outside the budget
-        self.studied = 0
         self._all_slots = backend.workers * backend.slots
-        # One slot and a budget in runs: nothing that depends on timing is allowed, so the trajectory is repeatable.
-        self._repeatable = self._all_slots == 1 and scenario.max_runs is not None
-        self.pool.prefetching = not self._repeatable
-        # Spare runs cost nothing only if the budget is in wall time.
-        self._speculating = self._all_slots > 1 and not (scenario.max_runs or scenario.cpu_budget)
-        self._thinker = Thinker()
-        self._tasks = training_tasks(scenario, problem.train)
-        self._load(self.ledger)
-        site = Site(self.pool, lambda: round(self.ledger.elapsed, 3), journal.say)
-        allowance, solver = (
-            Allowance(scenario, self._all_slots, read_controls(folder)),
-            KnownSolver(read_solver(folder)),
-        )
-        inquiries = Inquiries(site, Objective.of(scenario), allowance, solver)
+        self._dispatcher = Dispatcher(problem, self.pool, checkpoint, listener, reuse)
+        self._thread = BackgroundThread()
+        self.ledger = Ledger()
+        self.evaluation: Evaluation | None = None  # while there is one, runs are outside the budget
+        self.evaluated = 0
+        self._restore(self.ledger)
+        site = Site(self.pool, lambda: round(self.ledger.elapsed, 3), listener.say)
+        allowance = Allowance(scenario, self._all_slots, read_controls(folder))
+        inquiries = Inquiries(site, Objective.of(scenario), allowance, KnownSolver(read_solver(folder)))
         recall_controls(folder, problem.space, inquiries)
         inquiries.verified, inquiries.noisy = not inquiries.good.runs, bool(self.search.state.noise)
         self.monitor = Monitor(inquiries, scenario.outage_timeout)
-        self._recorder = Recorder(checkpoint, self.ledger, journal, self.monitor, reuse)
-        self._configs: dict[RunKey, Config] = {}
-        self._outdated = False  # the search has seen results that were voided since
-        self._turn = self._synced = self._settling_since = backend.now()
+        self._recorder = Recorder(checkpoint, self.ledger, listener, self.monitor, reuse)
+        self._outdated = False  # the tuner has seen results that were voided since
+        self._turn = self._synced = self._asked = backend.now()
 
-    def _load(self, ledger: Ledger) -> None:
-        """Builds the searches from the CSVs."""
-        self.team = restore(self.problem, self._tasks, self.checkpoint.folder, ledger)
-        self.search = self.team.lead
-        if self.pool.backend.real_time and not self._repeatable:
-            for search in self.team.searches:
-                search.background = self._thinker.submit
+    @property
+    def search(self) -> Search[Any]:
+        """The search that holds the result."""
+        return self.tuner.lead
+
+    def _restore(self, ledger: Ledger) -> None:
+        in_background = self.pool.backend.real_time and not self._dispatcher.repeatable
+        self.tuner = restore(
+            self.problem, self.checkpoint.folder, ledger, self._thread.submit if in_background else at_once
+        )
         self.update_budget()
 
-    def _reload(self) -> None:
-        """Goes on as a resumed run would, which is how the search forgets voided results."""
-        self._save_steps()
-        self.checkpoint.undo_edits()
-        self.checkpoint.sync()
-        self._load(Ledger())
+    def _rebuild(self) -> None:
+        """Builds the tuner anew from the CSVs, as a resume would. That is how it forgets voided results."""
+        self._save()
+        self._restore(Ledger())
         recall_controls(self.checkpoint.folder, self.problem.space, self.monitor.inquiries)
         self._outdated = False
 
+    def _save(self) -> None:
+        self._recorder.save_steps(self.tuner)
+        self.checkpoint.undo_edits()
+        self.checkpoint.sync()
+
     def open(self) -> None:
+        """Adopts the workers of an earlier driver, and collects their results."""
         self.pool.open(self.ledger.offsets)
         # A worker that has been running all along has the solver that gave the recorded results.
         self.monitor.inquiries.verified |= bool(self.pool.roster.up)
-        self._record()
+        self._take_results()
         self._turn = self.pool.backend.now()
 
+    def tune(self, watch: Callable[[], None] = lambda: None) -> None:
+        """Runs the tuner to its end. `watch` is called once a turn, and may raise to stop."""
+        self._run(lambda: self.tuner, watch)
+
+    def evaluate(self, plan: Callable[["Driver"], Evaluation], watch: Callable[[], None] = lambda: None) -> None:
+        """Runs an evaluation to its end. `plan` is called again whenever results are voided."""
+
+        def begin() -> Evaluation:
+            self.checkpoint.undo_edits()
+            self.evaluation = plan(self)
+            return self.evaluation
+
+        self._run(begin, watch)
+
     @_collecting_rarely()
-    def run(self, work: Callable[["Driver"], Step[None]], watch: Callable[[], None] = lambda: None) -> None:
-        """`work` is called again whenever results are voided. `watch` is called once a turn, and may raise to stop."""
-        pool, step = self.pool, work(self)
+    def _run(self, begin: Callable[[], Tuner | Evaluation], watch: Callable[[], None]) -> None:
+        pool, work = self.pool, begin()
         want: Want | None = Want()
         while True:
             self._pass_time(settling=want is SETTLE)
             pool.poll()
-            self._record()
+            self._take_results()
             watch()
             while not self.monitor.blocks and (self._outdated or want is not SETTLE or self._is_settled()):
                 if self._outdated:
                     self.monitor.stop_settling()
-                    self._reload()
-                    step = work(self)
-                self.team.share(max(1, pool.slots), max(1, pool.capacity))
-                want, self._settling_since = next(step, None), self._turn
+                    self._rebuild()
+                    work = begin()
+                want, self._asked = work.ask(max(1, pool.slots), max(1, pool.capacity)), self._turn
                 self._outdated = want is RESTART
-                for search in self.team.searches:
-                    search.table.changed.clear()
                 if want is not SETTLE and want is not RESTART:
                     break
-            self._save_steps()
+            self._recorder.save_steps(self.tuner)
+            if self._turn - self._synced >= SYNC_INTERVAL:
+                self._synced = self._turn
+                self.checkpoint.sync()
             if want is None:
                 return
             pool.backend.wait(pool.pause if self._dispatch(want) else 0.001)
 
+    def close(self, *, dismiss: bool) -> None:
+        """Without `dismiss`, the workers go on and wait for the next driver."""
+        self._thread.close()
+        self.pool.close(dismiss=dismiss)
+        self._review()
+        self.monitor.stop_settling()
+        self._record()
+        if self._outdated:
+            self._rebuild()
+        else:
+            self._save()
+
+    def _dispatch(self, want: Want) -> bool:
+        """Returns whether there is anything to wait for."""
+        monitor, held = self.monitor, self.monitor.site.held
+        if want is not SETTLE:
+            monitor.before_runs()
+        if monitor.blocks or (held and self._dispatcher.repeatable):
+            monitor.tick()
+            self.pool.send(starved=False)
+            return True
+        runs_left = math.inf if self.evaluation else self.tuner.budget.runs_left
+        return self._dispatcher.dispatch(want, held, runs_left) or want is SETTLE
+
     def _is_settled(self) -> bool:
-        self.monitor.wants_noise = self._may_prove_noisy and self.search.state.incumbent != self.search.start
+        """Whether the monitor has no more doubts, or has had its time for them."""
+        self.monitor.wants_noise = self._may_prove_noisy and self.tuner.incumbent != self.problem.start
         settled = self.monitor.settle()
-        if not settled and self._is_out_of_time and self._turn - self._settling_since > LAST_DOUBTS:
+        if not settled and self._is_out_of_time and self._turn - self._asked > LAST_DOUBTS:
             self.monitor.stop_settling()
             settled = True
-        self._file()
+        self._record()
         return settled
 
     @property
     def _is_out_of_time(self) -> bool:
-        used, limit = self.search.budget.used, self.search.budget.limit
-        return not self.study and (used.seconds >= limit.seconds or used.solver_seconds >= limit.solver_seconds)
+        return not self.evaluation and self.tuner.budget.is_out_of_time
 
     @property
     def _may_prove_noisy(self) -> bool:
-        return not (self.study or self.search.state.noise) and self._tasks[0].seed == NO_SEED
-
-    def close(self, *, dismiss: bool) -> None:
-        self._thinker.close()
-        self.pool.close(dismiss=dismiss)
-        self._review()
-        self.monitor.stop_settling()
-        self._file()
-        self._save_steps()
-        self.checkpoint.undo_edits()
-        self.checkpoint.sync()
-        if self._outdated:
-            self._reload()
+        return not self.evaluation and self.tuner.may_prove_noisy
 
     def _pass_time(self, *, settling: bool) -> None:
-        """The clock stands while no worker can do runs."""
-        now = self.pool.backend.now()
-        slots = sum(member.slots for member in self.pool.roster.members.values() if member.host not in self.pool.paused)
-        if not (self.study or self.monitor.blocks or (settling and self._is_out_of_time)):
+        """The budget's clock stands while no worker can do runs."""
+        now, pool = self.pool.backend.now(), self.pool
+        slots = sum(member.slots for member in pool.roster.members.values() if member.host not in pool.paused)
+        if not (self.evaluation or self.monitor.blocks or (settling and self._is_out_of_time)):
             self.ledger.pass_time(min(now - self._turn, LONGEST_TURN), slots, self._all_slots)
         self._turn = now
 
     def update_budget(self) -> None:
-        ledger, scenario = self.ledger, self.problem.scenario
-        running = self.pool.seconds_in_progress() if scenario.cpu_budget else 0.0
-        refund = ledger.voided_seconds and min(
-            ledger.voided_seconds / self._all_slots, MOST_REFUND * (scenario.tuner_timeout or 0)
-        )
-        self.search.budget.used = Amount(ledger.elapsed - refund, ledger.solver_seconds + running, ledger.runs)
+        ledger = self.ledger
+        running = self.pool.seconds_in_progress() if self.problem.scenario.cpu_budget else 0.0
+        total = Amount(ledger.elapsed, ledger.solver_seconds + running, ledger.runs)
+        self.tuner.budget.spend(total, ledger.voided_seconds / self._all_slots)
 
-    def _record(self) -> None:
+    def _take_results(self) -> None:
         fatal = self._review()
         try:
             self.monitor.tick()
         finally:
-            self._file()
+            self._record()
         if fatal:
             raise TuningError(fatal)
 
@@ -205,21 +226,20 @@ class Driver:
         """Passes the pool's results to the monitor. Returns the message of one that ends the tuning run."""
         pool, fatal = self.pool, ""
         for key, bound in pool.bounds:
-            for search in self.team.searches:
-                search.table.raise_bound(key, bound)
+            self.tuner.history.add_progress(key, bound)
         for report in pool.results:
             run = report.run
             if self._recorder.was_voided(run):
                 continue
-            config = self._configs.pop(run.key, None)
+            config = self._dispatcher.config_of(run)
             if run.outcome == CRASHED and run.status.lower() == "abort":
                 # No verdict on the configuration, so the run is done again on resuming.
                 report = report._replace(run=run._replace(outcome=CAPPED, runtime=0.0, censored=True))
-                crash = self.journal.describe_crash(run, config, report.cause)
+                crash = self._listener.describe_crash(run, config, report.cause)
                 fatal = f"The wrapper asked to ABORT the tuning run.\n{crash}" if config else fatal
             elif report.cause.startswith(NO_ANSWER) and self._never_answers(config):
-                self.search.commit(stage=BROKEN)
-                crash = self.journal.describe_crash(run, config, report.cause)
+                self.tuner.give_up()
+                crash = self._listener.describe_crash(run, config, report.cause)
                 fatal = f"There is no telling whether the solver solved.\n{crash}"
             self.monitor.review(report, config)
         reason = "it was killed, as when memory runs out, and is tried again with no neighbours"
@@ -231,101 +251,24 @@ class Driver:
 
     def _never_answers(self, config: Config | None) -> bool:
         """Whether a run that ended with no answer shows how the solver ends, and not just a bad configuration."""
-        search = self.search
-        if search.valid or self.monitor.inquiries.good.runs or self.study:
+        totals = self.tuner.history.totals
+        if totals.succeeded or self.monitor.inquiries.good.runs or self.evaluation:
             return False
-        return config == search.start or search.crashed >= SILENT_RUNS
+        return config == self.problem.start or totals.crashed >= SILENT_RUNS
 
-    def _file(self) -> None:
-        """Records what the monitor has found, and tells the search."""
-        accepted, withdrawn = self._recorder.file(in_study=self.study is not None)
+    def _record(self) -> None:
+        """Records what the monitor has found, and tells the tuner."""
+        accepted, withdrawn = self._recorder.file(is_evaluating=self.evaluation is not None)
         for run, config in accepted:
-            self.team.observe(run, config)
-            if self.study:
-                self.study.add(run)
-                self.studied += 1
-        noise = self.monitor.inquiries.noisy and self._may_prove_noisy and self.monitor.inquiries.noise.spread
+            self.tuner.tell(run, config)
+            if self.evaluation:
+                self.evaluation.tell(run, config)
+                self.evaluated += 1
+        noise = self.monitor.inquiries.noise.spread if self._may_prove_noisy else 0.0
         if noise:
-            self.journal.say(f"The solver is noisy: one run varies by {noise:.0%}. Runs are repeated from now on.")
-        self._outdated |= bool(withdrawn or noise)
-        for search in self.team.searches if (withdrawn or noise) and not self.study else ():
-            search.commit(noise=noise or search.state.noise, rematch=search.state.stage == SEARCH)
+            self._listener.say(f"The solver is noisy: one run varies by {noise:.0%}. Runs are repeated from now on.")
+        if withdrawn or noise:
+            self._outdated = True
+            if not self.evaluation:
+                self.tuner.distrust(noise)
         self.update_budget()
-
-    def _save_steps(self) -> None:
-        elapsed, seconds = round(self.ledger.elapsed, 3), round(self.ledger.solver_seconds, 3)
-        for search in reversed(self.team.searches):  # the lead's result is the last row
-            for item in search.outbox:
-                if isinstance(item, Event):
-                    self.journal.event(item)
-                elif isinstance(item, Reign):
-                    self.checkpoint.add_configs([item.config])
-                    self.checkpoint.add_incumbent(
-                        Incumbent(elapsed, seconds, item.config.id, *item[1:], search.state.repeat)
-                    )
-                    self.journal.reign(item)
-                else:
-                    self.checkpoint.add_state(elapsed, item)
-            search.outbox.clear()
-        if self._turn - self._synced >= SYNC_INTERVAL:
-            self._synced = self._turn
-            self.checkpoint.sync()
-
-    def _dispatch(self, want: Want) -> bool:
-        """Returns whether there is anything to wait for."""
-        pool, held = self.pool, self.monitor.site.held
-        if want is not SETTLE:
-            self.monitor.before_runs()
-        if self.monitor.blocks or (held and self._repeatable):
-            self.monitor.tick()
-            pool.send(starved=False)
-            return True
-        slots, capacity = pool.slots, pool.capacity
-        wanted = list(islice(want.runs, max(1, capacity) + 1))
-        listed = {request.key for request in wanted}
-        spare = []
-        for request in want.spare if self._speculating and len(wanted) < slots else ():
-            if request.key not in listed:
-                listed.add(request.key)
-                spare.append(request)
-                if len(listed) == slots:
-                    break
-        pool.cancel([key for key in pool.flights if key not in listed and not want.keeps(key)])
-        starved = len(wanted) > capacity
-        if held:
-            wanted, spare = ([request for request in part if request.key not in held] for part in (wanted, spare))
-        if self.problem.scenario.max_runs and not self.study:
-            allowed = max(0, self.problem.scenario.max_runs - self.ledger.runs - len(pool.flights) - len(held))
-            wanted = [request for request in wanted if request.key not in pool.flights][:allowed]
-        if self._repeatable:
-            wanted = [request._replace(cap=None) for request in wanted]
-        if self._reuse:
-            to_run, urgent = self._answer_from_cache(self._reuse, wanted + spare), {request.key for request in wanted}
-            wanted, spare = ([r for r in to_run if (r.key in urgent) == is_urgent] for is_urgent in (True, False))
-        answered = bool(pool.results)
-        self._note_starts(pool.assign(wanted, spare))
-        pool.send(starved=starved and not answered)
-        return (bool(listed) or want is SETTLE) and not answered
-
-    def _answer_from_cache(self, reuse: Reuse, requests: list[Request]) -> list[Request]:
-        """Returns those that have to be run."""
-        hits, to_run = reuse.answer(requests, self.pool.flights)
-        self.pool.results += [Report(run) for _, run in hits]
-        self._note_starts([request for request, _ in hits])
-        return to_run
-
-    def _note_starts(self, requests: list[Request]) -> None:
-        """A configuration is on disk before any worker can report a result under its id."""
-        if not requests:
-            return
-        checkpoint = self.checkpoint
-        checkpoint.add_configs([request.config for request in requests])
-        if self.pool.backend.polled:
-            checkpoint.sync_configs()
-        if new := {request.key.instance for request in requests if request.key.instance not in checkpoint.digests}:
-            checkpoint.add_digests({name: stamped_digest(name, self.problem.execdir) for name in sorted(new)})
-        if len(self._configs) > 4 * len(self.pool.flights) + 1000:  # runs that were handed back leave no result
-            self._configs = {key: config for key, config in self._configs.items() if key in self.pool.flights}
-        for request in requests:
-            self._configs[request.key] = request.config
-            self.journal.call(request)

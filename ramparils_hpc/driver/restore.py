@@ -1,14 +1,18 @@
-"""Builds a run's searches and its account from the CSVs."""
+"""Builds the tuner and the ledger from the CSVs."""
 
 from collections import deque
 from pathlib import Path
 
+from ..analysis.states import last_states
 from ..health.inquiries import Inquiries
-from ..records import CACHE, TEST, Run, Task
+from ..history.answers import Jury
+from ..history.objective import Objective
+from ..history.runhistory import RunHistory
+from ..records import CACHE, TEST, Run
 from ..scenario.problem import Problem
-from ..search.context import Search
-from ..search.state import DONE, Reign, State
-from ..search.team import Team
+from ..search.search import Background
+from ..search.state import DONE, NewIncumbent
+from ..search.tuner import Tuner, approach_of
 from ..space.model import Config, Space
 from ..store import checkpoint
 from ..store.csvlog import START
@@ -19,33 +23,38 @@ REPLAYED_BYTES = 3_000_000
 RECALLED = 50
 
 
-def restore(problem: Problem, tasks: list[Task], folder: Path, ledger: Ledger) -> Team:
-    """Adds the recorded results to the ledger, and returns the searches as they were at their last steps."""
+def restore(problem: Problem, folder: Path, ledger: Ledger, background: Background) -> Tuner:
+    """Adds the recorded results to the ledger, and returns the tuner as it was at its last step."""
 
     def lookup(config_ids: set[str]) -> dict[str, Config]:
         return checkpoint.read_configs(folder, problem.space, config_ids)
 
     scenario, start = problem.scenario, problem.start
-    ledger.elapsed, states = checkpoint.last_states(folder, problem.space)
-    ledger_start = ledger.elapsed
-    first = [states.get(repeat) or State(start, start, start, repeat) for repeat in range(scenario.repeats)]
-    team = Team([Search(scenario, problem.space, start, tasks, state, problem.expected, lookup) for state in first])
-    latest, rows = _replay(folder, team, ledger), checkpoint.read_trajectory(folder)
+    saved_at, states = last_states(problem, folder)
+    ledger.elapsed = saved_at
+    history = RunHistory(Objective.of(scenario, problem.expected), Jury(problem.space, start, problem.expected, lookup))
+    latest = _replay(folder, history, ledger, approach_of(scenario).memory(problem.space))
+    rows = checkpoint.read_trajectory(folder)
     configs = lookup({row.config_id for row in rows} | {run.config_id for run in latest})
-    for search in team.searches:
-        search.recent.extend((run, configs[run.config_id]) for run in latest if run.config_id in configs)
-        known = configs | {config.id: config for config in (start, search.state.incumbent)}
-        own = [row for row in rows if row.repeat == search.state.repeat]
-        search.reigns += [Reign(known[row.config_id], row.score, row.n_runs) for row in own if row.config_id in known]
-        is_newer = own and own[-1].elapsed >= ledger_start and search.state.stage != DONE
-        if is_newer and own[-1].config_id in known and own[-1].config_id != search.state.incumbent.id:
-            search.commit(incumbent=search.reigns[-1].config)  # the kill came between the two rows
-    return team
+    configs |= {config.id: config for config in (start, *(state.incumbent for state in states.values()))}
+    trajectories: dict[int, list[NewIncumbent]] = {}
+    for row in rows:
+        if row.config_id in configs:
+            trajectories.setdefault(row.repeat, []).append(NewIncumbent(configs[row.config_id], row.score, row.n_runs))
+    tuner = Tuner(problem, history, states, trajectories, background)
+    tuner.remind((run, configs[run.config_id]) for run in latest if run.config_id in configs)
+    last_rows = {row.repeat: row for row in rows}
+    for search in tuner.searches:
+        last, state = last_rows.get(search.state.repeat), search.state
+        is_newer = last and last.elapsed >= saved_at and state.stage != DONE
+        if last and is_newer and configs.get(last.config_id, state.incumbent) != state.incumbent:
+            search.commit(incumbent=configs[last.config_id])  # the kill came between the two rows
+    return tuner
 
 
-def _replay(folder: Path, team: Team, ledger: Ledger) -> deque[Run]:
+def _replay(folder: Path, history: RunHistory, ledger: Ledger, memory: int) -> deque[Run]:
     """Returns the latest runs, as many as the approach learns from."""
-    memory, voided = team.lead.memory, checkpoint.read_voided(folder)
+    voided = checkpoint.read_voided(folder)
     for run in voided.values():
         ledger.void(run, added=False)
     latest: deque[Run] = deque(maxlen=memory)
@@ -53,11 +62,11 @@ def _replay(folder: Path, team: Team, ledger: Ledger) -> deque[Run]:
     if size > 2 * REPLAYED_BYTES:
         from .archive import take_in  # pandas is slow to import
 
-        rest = take_in(folder, size - REPLAYED_BYTES * bool(memory), ledger, team, voided)
+        rest = take_in(folder, size - REPLAYED_BYTES * bool(memory), ledger, history, voided)
     for run in checkpoint.read_runs(folder, since=rest):
         ledger.add(run)
-        team.observe(run)
         if run.purpose != TEST:
+            history.add(run)
             latest.append(run)
     return latest
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median, variance
 
 from ..records import SOLVED, Run
-from ..worker.status import satisfiable
+from ..target.status import satisfiable
 
 # A runtime has changed if it differs by this factor and by these seconds. Neighbours that share caches and memory can
 # slow a computing solver by more than the first factor, so its CPU time is held to the second.

@@ -4,10 +4,10 @@ from collections.abc import Generator
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from ..history.objective import Objective
 from ..pool.member import Report
 from ..records import CAPPED, CRASHED, UNSOLVED, Origin, Run
-from ..search.objective import Objective
-from ..worker.identity import Identity
+from ..target.identity import Identity
 from .controls import Allowance, Known, KnownGood
 from .evidence import CHANGED_FACTOR, Noise, Records, contradicts, difference, speeds_differ
 from .site import BROKEN, CHANGED, DRIFTED, Fault, Host, Site, Suspect, Withdrawal

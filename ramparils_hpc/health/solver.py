@@ -1,7 +1,7 @@
 """The solver that a run is tuning, as its files."""
 
 from ..pool.member import Report
-from ..worker.identity import REWRITTEN, Identity, changed_file, identity_id
+from ..target.identity import REWRITTEN, Identity, changed_file, identity_id
 
 
 class KnownSolver:

@@ -5,10 +5,9 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from ..backends.base import Link
-from ..mailbox import Message
+from ..messages import Node, StartRun, ToWorker
 from ..records import Run, RunKey
-from ..worker.identity import Identity
-from ..worker.node import Node
+from ..target.identity import Identity
 
 PENDING, UP, CLOSING = "pending", "up", "closing"
 
@@ -55,7 +54,7 @@ class Member:
     controls: list[Control] = field(default_factory=list)
     solver: Identity | None = None
     solver_at_start: Identity | None = None
-    outbox: list[Message] = field(default_factory=list)
+    outbox: list[ToWorker] = field(default_factory=list)
     active: dict[str, str] = field(default_factory=dict)  # the parameters last sent
     used: float = 0.0
     told: float = 0.0
@@ -83,6 +82,6 @@ class Member:
             sent = self.active
             changes = {name: value for name, value in active.items() if sent.get(name) != value}
             changes |= dict.fromkeys(filterfalse(active.__contains__, sent))
-        self.outbox.append(["run", key, cap, flight.purpose, flight.alone, info, changes])
+        self.outbox.append(StartRun(key, cap, flight.purpose, flight.alone, info, changes))
         self.runs[key], self.active = flight, active
         self.reserved |= flight.alone

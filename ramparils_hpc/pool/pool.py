@@ -7,12 +7,29 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 from ..backends.base import Backend
-from ..mailbox import BEAT, Message
+from ..mailbox import BEAT
+from ..messages import (
+    Beat,
+    Bye,
+    Cancel,
+    Closing,
+    Crowded,
+    Died,
+    Done,
+    Gone,
+    Greeting,
+    Hello,
+    LowerBound,
+    Recall,
+    Returned,
+    SolverSeen,
+    StartControl,
+    ToDriver,
+)
 from ..records import CONTROL, CRASHED, Run, RunKey
-from ..search.want import Request
+from ..request import Request
 from ..space.model import Config
-from ..worker.node import Node
-from ..worker.protocol import Target
+from ..target.target import Target
 from .member import CLOSING, PENDING, UP, Control, Flight, Member, Report
 from .roster import Roster
 
@@ -38,13 +55,13 @@ class Pool:
         self._info = info
         self.backend = backend
         self._token = secrets.token_hex(8)
-        greeting = ["driver", self._token, target, backend.orphan_exit]
+        greeting = Greeting(self._token, target, backend.orphan_exit)
         self.roster = Roster(backend, greeting, idle_exit, say, alert, self._lose)
         self.flights: dict[RunKey, Flight] = {}
         self.results: list[Report] = []
         self.crowded: list[Run] = []  # killed, perhaps for their neighbours' memory, and to be run again alone
         self.paused: set[str] = set()  # the hosts that get no runs but controls
-        self.bounds: list[tuple[RunKey, float]] = []
+        self.bounds: list[LowerBound] = []
         self.prefetching = True
         self.lost = 0
         self._typical = cutoff / 10
@@ -133,45 +150,47 @@ class Pool:
         if member.node is None and self.backend.polled:
             member.next_read = now + min((now - member.heard) / 20, SLOWEST_POLL)
 
-    def _handle(self, member: Member, message: Message, offset: int) -> None:
-        kind, *body = message
-        if kind == "done":
-            run = Run._make((*body[0], 0.0, member.link.name, offset, "", ""))
-            report = Report(run, body[1], member.solver, member.solver_at_start)
-            if run.purpose == CONTROL:
-                member.end_control(run.key, report)
-                return
-            self.results.append(report)
-            self._land(member, run.key)
-            self._strikes.pop(run.key, None)
-            self._seen += 1
-            self._typical += (max(run.wall_time, 1e-4) - self._typical) / min(self._seen + 1, 50)
-            self.roster.credit(member)
-        elif kind == "progress":
-            self.bounds.append((RunKey(*body[0]), body[1]))
-        elif kind == "crowded":
-            run = Run._make((*body[0], 0.0, member.link.name, offset, "", ""))
-            self.crowded.append(run)
-            self._land(member, run.key)
-            self._strikes[run.key] = max(self._strikes[run.key], STRIKES_TO_ISOLATE)
-        elif kind == "solver":
-            member.solver, member.solver_at_start = body[0], member.solver_at_start or body[0]
-        elif kind == "gone":
-            self.backend.cancel(member.link.name)
-            self.roster.retire(member, body[0], None, died=False)
-        elif kind == "returned" and CONTROL in body[1:]:
-            member.end_control(RunKey(*body[0]), None)
-        elif kind == "returned":
-            self._land(member, RunKey(*body[0]))
-        elif kind == "hello":
-            self.roster.welcome(member, Node(*body[1]), ours=body[0] == self._token)
-            for key in (RunKey(*key) for key in body[2] if body[0] == self._token):
-                if key not in self.flights:
-                    self.flights[key] = member.runs[key] = Flight(member, "search", member.heard)
-        elif kind == "closing":
-            member.state = CLOSING
-        elif kind in ("bye", "died"):
-            self.roster.farewell(member, body[0], died=kind == "died")
+    def _handle(self, member: Member, message: ToDriver, offset: int) -> None:
+        match message:
+            case Done(run, cause):
+                placed = run._replace(worker=member.link.name, offset=offset)
+                self._take_result(member, Report(placed, cause, member.solver, member.solver_at_start))
+            case LowerBound():
+                self.bounds.append(message)
+            case Returned(key, purpose) if purpose == CONTROL:
+                member.end_control(key, None)
+            case Returned(key):
+                self._land(member, key)
+            case Crowded(run):
+                self.crowded.append(run._replace(worker=member.link.name, offset=offset))
+                self._land(member, run.key)
+                self._strikes[run.key] = max(self._strikes[run.key], STRIKES_TO_ISOLATE)
+            case SolverSeen(files):
+                member.solver, member.solver_at_start = files, member.solver_at_start or files
+            case Hello(token, node, keys):
+                self.roster.welcome(member, node, ours=token == self._token)
+                for key in keys if token == self._token else ():
+                    if key not in self.flights:
+                        self.flights[key] = member.runs[key] = Flight(member, "search", member.heard)
+            case Closing():
+                member.state = CLOSING
+            case Bye(reason) | Died(reason):
+                self.roster.farewell(member, reason, died=isinstance(message, Died))
+            case Gone(reason):
+                self.backend.cancel(member.link.name)
+                self.roster.retire(member, reason, None, died=False)
+
+    def _take_result(self, member: Member, report: Report) -> None:
+        run, key = report.run, report.run.key
+        if run.purpose == CONTROL:
+            member.end_control(key, report)
+            return
+        self.results.append(report)
+        self._land(member, key)
+        self._strikes.pop(key, None)
+        self._seen += 1
+        self._typical += (max(run.wall_time, 1e-4) - self._typical) / min(self._seen + 1, 50)
+        self.roster.credit(member)
 
     def _land(self, member: Member, key: RunKey) -> None:
         member.runs.pop(key, None)
@@ -201,12 +220,12 @@ class Pool:
         for key in keys:
             member = self.flights[key].member
             if member.runs.pop(key, None):
-                member.outbox.append(["cancel", key])
+                member.outbox.append(Cancel(key))
 
     def start_control(self, member: Member, key: RunKey, config: Config, patience: float) -> Control:
         """The run takes the worker's next free slot, and is stopped after `patience` seconds."""
         member.controls.append(control := Control(key))
-        member.outbox.append(["control", key, patience, self._info.get(key.instance, ""), config.active])
+        member.outbox.append(StartControl(key, patience, self._info.get(key.instance, ""), config.active))
         return control
 
     def pause_host(self, host: str) -> None:
@@ -243,7 +262,7 @@ class Pool:
                 free -= 1
                 if not flight.recalled:
                     flight.recalled = True
-                    member.outbox.append(["recall", key])
+                    member.outbox.append(Recall(key))
 
     def send(self, *, starved: bool) -> None:
         """`starved` means that more runs are wanted than there is room for."""
@@ -254,7 +273,7 @@ class Pool:
         now, interval = self.backend.now(), self.interval
         for member in self.roster.members.values():
             if member.state != PENDING and now - member.told >= min(BEAT, self.backend.orphan_exit / 4):
-                member.outbox.append(["beat", interval])
+                member.outbox.append(Beat(interval))
                 member.told = now
             if member.outbox:
                 messages, member.outbox = member.outbox, []

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from ..backends.base import Backend
 from ..errors import TuningError
-from ..mailbox import BEAT, TIME_IS_UP, Message
-from ..worker.node import Node
+from ..mailbox import BEAT, TIME_IS_UP
+from ..messages import Greeting, Node, Quit
 from .member import CLOSING, PENDING, UP, Member
 
 WORRYING_SILENCE, FATAL_SILENCE = 3 * BEAT, 120.0
@@ -19,7 +19,7 @@ class Roster:
     def __init__(
         self,
         backend: Backend,
-        greeting: Message,
+        greeting: Greeting,
         idle_exit: float,
         say: Callable[[str], None],
         alert: Callable[[str], None],
@@ -64,7 +64,7 @@ class Roster:
     def dismiss(self, member: Member) -> None:
         if not member.dismissed:
             member.dismissed, member.state = True, CLOSING
-            member.outbox.append(["quit"])
+            member.outbox.append(Quit())
 
     def drop(self, host: str, reason: str) -> None:
         """Gives up the workers on a faulty node. Those that replace them stay off it."""

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
-from .study import Study
+from .reported import ReportedRun
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -48,47 +48,47 @@ def _log(axes: Axes, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _legend(axes: Axes, studies: Sequence[Study]) -> None:
-    if len(studies) > 1:
+def _legend(axes: Axes, reported: Sequence[ReportedRun]) -> None:
+    if len(reported) > 1:
         axes.legend()
 
 
-def trajectory(studies: Sequence[Study]) -> Figure | None:
+def trajectory(reported: Sequence[ReportedRun]) -> Figure | None:
     figure = _figure(3.6)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    for index, study in enumerate(studies):
-        rows = study.frames.trajectory.dropna(subset="score")
+    for index, tuned in enumerate(reported):
+        rows = tuned.frames.trajectory.dropna(subset="score")
         for repeat, own in rows.groupby("repeat"):
             style = {"color": _colour(index), "where": "post", "linewidth": 1.2}
-            scores = own.score.clip(lower=QUICKEST) if study.is_runtime else own.score
-            top.step(own.elapsed, scores, marker=".", label=None if repeat else _short(study.name), **style)
+            scores = own.score.clip(lower=QUICKEST) if tuned.is_runtime else own.score
+            top.step(own.elapsed, scores, marker=".", label=None if repeat else _short(tuned.name), **style)
             bottom.step(own.elapsed, own.n_runs, **style)
     if not top.lines:
         return None
-    scenario = studies[0].problem.scenario
-    if all(study.is_runtime for study in studies):
+    scenario = reported[0].problem.scenario
+    if all(tuned.is_runtime for tuned in reported):
         _log(top, "y")
-    top.set_ylabel(f"Incumbent's {scenario.overall_obj} {scenario.run_obj}" + " (s)" * studies[0].is_runtime)
+    top.set_ylabel(f"Incumbent's {scenario.overall_obj} {scenario.run_obj}" + " (s)" * reported[0].is_runtime)
     bottom.set(xlabel="Tuning time (s)", ylabel="Runs", ylim=(0, None), xlim=(0, None))
     bottom.yaxis.set_major_locator(MaxNLocator(3, integer=True))
-    _legend(top, studies)
+    _legend(top, reported)
     return figure
 
 
-def _costs(study: Study) -> Any:
+def _costs(tuned: ReportedRun) -> Any:
     """Default and tuned as two rows. Runtimes are shown without their penalty."""
-    costs = np.array(study.pairs())
-    return np.clip(costs, QUICKEST, study.problem.scenario.cutoff_time) if study.is_runtime else costs
+    costs = np.array(tuned.pairs())
+    return np.clip(costs, QUICKEST, tuned.problem.scenario.cutoff_time) if tuned.is_runtime else costs
 
 
-def scatter(studies: Sequence[Study]) -> Figure | None:
-    costs = [_costs(study) for study in studies]
+def scatter(reported: Sequence[ReportedRun]) -> Figure | None:
+    costs = [_costs(tuned) for tuned in reported]
     shown = np.concatenate([own[np.isfinite(own)] for own in costs])
     if not shown.size:
         return None
-    figure, runtime = _figure(3.6), all(study.is_runtime for study in studies)
+    figure, runtime = _figure(3.6), all(tuned.is_runtime for tuned in reported)
     axes = figure.subplots()
-    for index, (study, own) in enumerate(zip(studies, costs, strict=True)):
+    for index, (tuned, own) in enumerate(zip(reported, costs, strict=True)):
         axes.scatter(
             own[0],
             own[1],
@@ -96,7 +96,7 @@ def scatter(studies: Sequence[Study]) -> Figure | None:
             alpha=0.7,
             linewidths=0,
             color=_colour(index),
-            label=_short(study.name),
+            label=_short(tuned.name),
             rasterized=own.size > 4000,
         )
     margin = 0.05 * (np.ptp(shown) or 1)
@@ -108,17 +108,17 @@ def scatter(studies: Sequence[Study]) -> Figure | None:
         for which in "xy":
             _log(axes, which)
         axes.plot(ends, [end / 10 for end in ends], ":", color=GREY, linewidth=0.8)
-    _legend(axes, studies)
+    _legend(axes, reported)
     return figure
 
 
-def cactus(studies: Sequence[Study]) -> Figure | None:
+def cactus(reported: Sequence[ReportedRun]) -> Figure | None:
     figure = _figure()
     axes = figure.subplots()
-    for index, study in enumerate(studies):
-        labels = ("default", "tuned") if len(studies) == 1 else (None, _short(study.name))
-        for own, label, line in zip(_costs(study), labels, ("--", "-"), strict=True):
-            solved = np.sort(own[own < (study.problem.scenario.cutoff_time if study.is_runtime else np.inf)])
+    for index, tuned in enumerate(reported):
+        labels = ("default", "tuned") if len(reported) == 1 else (None, _short(tuned.name))
+        for own, label, line in zip(_costs(tuned), labels, ("--", "-"), strict=True):
+            solved = np.sort(own[own < (tuned.problem.scenario.cutoff_time if tuned.is_runtime else np.inf)])
             if solved.size:
                 colour = GREY if label == "default" else _colour(index)
                 axes.plot(
@@ -131,7 +131,7 @@ def cactus(studies: Sequence[Study]) -> Figure | None:
                 )
     if not axes.lines:
         return None
-    runtime = all(study.is_runtime for study in studies)
+    runtime = all(tuned.is_runtime for tuned in reported)
     axes.set(xlabel="Instances solved" if runtime else "Instances", ylabel="Runtime (s)" if runtime else "Quality")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if runtime:
@@ -141,48 +141,48 @@ def cactus(studies: Sequence[Study]) -> Figure | None:
     return figure
 
 
-def ablation(studies: Sequence[Study]) -> Figure | None:
-    study = next((study for study in studies if study.ablation and study.ablation.walk.path), None)
-    if not (study and study.ablation):
+def ablation(reported: Sequence[ReportedRun]) -> Figure | None:
+    tuned = next((tuned for tuned in reported if tuned.ablation and tuned.ablation.walk.path), None)
+    if not (tuned and tuned.ablation):
         return None
-    path = study.ablation.walk.path[:15]
+    path = tuned.ablation.walk.path[:15]
     labels = ["default", *(_short("; ".join(map(" = ".join, change.values.items())), 40) for change in path)]
     figure = _figure(0.9 + 0.2 * len(labels))
     axes = figure.subplots()
-    scores = [study.ablation.walk.start_score, *(change.score for change in path)]
+    scores = [tuned.ablation.walk.start_score, *(change.score for change in path)]
     axes.plot(
-        np.maximum(scores, QUICKEST) if study.is_runtime else scores,
+        np.maximum(scores, QUICKEST) if tuned.is_runtime else scores,
         range(len(scores)),
         "o-",
-        color=_colour(studies.index(study)),
+        color=_colour(reported.index(tuned)),
         markersize=4,
     )
     axes.set_yticks(range(len(labels)), labels, fontsize=7)
     axes.invert_yaxis()
     axes.grid(axis="y", linewidth=0.3)
     axes.set_xlabel("Score after each change")
-    if study.is_runtime:
+    if tuned.is_runtime:
         _log(axes, "x")
     return figure
 
 
-def slots(studies: Sequence[Study]) -> Figure | None:
+def slots(reported: Sequence[ReportedRun]) -> Figure | None:
     figure = _figure(2.4)
     axes = figure.subplots()
-    for index, study in enumerate(studies):
-        runs = study.tuning_runs
+    for index, tuned in enumerate(reported):
+        runs = tuned.tuning_runs
         if len(runs) and (end := runs.elapsed.max()) > 0:
             edges = np.linspace(0, end, 41)
             # The slot time used up to each edge: every run adds to it from its start, and stops adding at its end.
             used = _area(np.maximum(runs.elapsed - runs.wall_time, 0), edges) - _area(runs.elapsed, edges)
             axes.stairs(
-                np.diff(used) / np.diff(edges), edges, baseline=None, color=_colour(index), label=_short(study.name)
+                np.diff(used) / np.diff(edges), edges, baseline=None, color=_colour(index), label=_short(tuned.name)
             )
-            axes.axhline(study.problem.scenario.slots, color=GREY, linestyle=":", linewidth=0.8)
+            axes.axhline(tuned.problem.scenario.slots, color=GREY, linestyle=":", linewidth=0.8)
     if not axes.lines:
         return None
     axes.set(xlabel="Tuning time (s)", ylabel="Slots busy", ylim=(0, 1.1 * axes.get_ylim()[1]), xlim=(0, None))
-    _legend(axes, studies)
+    _legend(axes, reported)
     return figure
 
 
@@ -192,11 +192,11 @@ def _area(moments: Any, edges: Any) -> Any:
     return before * edges - np.concatenate([[0], np.cumsum(moments)])[before]
 
 
-def solver_time(studies: Sequence[Study]) -> Figure | None:
+def solver_time(reported: Sequence[ReportedRun]) -> Figure | None:
     totals = {
-        f"{_short(study.name, 20)}: " * (len(studies) > 1) + str(purpose): own.groupby("outcome").wall_time.sum()
-        for study in studies
-        for purpose, own in study.frames.runs[["purpose", "outcome", "wall_time"]].groupby("purpose", sort=False)
+        f"{_short(tuned.name, 20)}: " * (len(reported) > 1) + str(purpose): own.groupby("outcome").wall_time.sum()
+        for tuned in reported
+        for purpose, own in tuned.frames.runs[["purpose", "outcome", "wall_time"]].groupby("purpose", sort=False)
     }
     if not totals:
         return None
@@ -214,7 +214,7 @@ def solver_time(studies: Sequence[Study]) -> Figure | None:
     return figure
 
 
-FIGURES: list[tuple[Callable[[Sequence[Study]], Figure | None], str, str]] = [
+FIGURES: list[tuple[Callable[[Sequence[ReportedRun]], Figure | None], str, str]] = [
     (trajectory, "Score against time", "Each score is on the number of training runs shown below it, so it can rise."),
     (scatter, "Default against tuned", "Below the line, tuning helped; the dotted line is ten times faster. {data}"),
     (cactus, "Cactus plot", "Dashed is the default. {data}"),

@@ -14,7 +14,7 @@ from ..errors import TuningError
 from ..store.directory import RunDirectory
 from ..store.files import write_text
 from .figures import FIGURES, STYLE
-from .study import Study
+from .reported import ReportedRun
 
 _TEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -30,36 +30,38 @@ _TEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 def write_report(directories: Sequence[RunDirectory]) -> Path:
     """Into the first directory. Returns the page."""
-    studies = [Study.read(directory) for directory in directories]
+    reported = [ReportedRun.read(directory) for directory in directories]
     home = Path(directories[0].name)
     try:
-        _write(studies, home)
+        _write(reported, home)
     except OSError as error:
         remedy = "Put that right, or copy the run directory elsewhere and report on the copy."
         raise TuningError(f"cannot write the report into {home}: {error.strerror}. {remedy}") from None
     return home / "report.html"
 
 
-def _write(studies: Sequence[Study], home: Path) -> None:
+def _write(reported: Sequence[ReportedRun], home: Path) -> None:
     (home / "report").mkdir(exist_ok=True)
-    summaries = [study.summary() for study in studies]
+    summaries = [tuned.summary() for tuned in reported]
     columns = list(dict.fromkeys(column for summary in summaries for column in summary))
     table = [columns, *([summary.get(column, "-") for column in columns] for summary in summaries)]
     write_text(home / "report/table.tex", latex(table))
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
-    write_text(home / "report.html", page.render(studies=studies, table=table, figures=_draw(studies, home / "report")))
+    write_text(
+        home / "report.html", page.render(reported=reported, table=table, figures=_draw(reported, home / "report"))
+    )
 
 
-def _draw(studies: Sequence[Study], folder: Path) -> Iterator[tuple[str, str, str]]:
-    tested = all(study.verdict for study in studies)
+def _draw(reported: Sequence[ReportedRun], folder: Path) -> Iterator[tuple[str, str, str]]:
+    tested = all(tuned.verdict for tuned in reported)
     data = "Held-out instances." if tested else "Without a test, these are the training runs that both have finished."
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
         for draw, title, caption in FIGURES:
             pdf, image = folder / f"{draw.__name__}.pdf", io.BytesIO()
             pdf.unlink(missing_ok=True)
-            if figure := draw(studies):
+            if figure := draw(reported):
                 figure.savefig(printed := io.BytesIO(), format="pdf", dpi=300)
                 pdf.write_bytes(printed.getvalue())  # matplotlib's own writer ends in a traceback on a full disk
                 figure.savefig(image, format="svg", dpi=200)

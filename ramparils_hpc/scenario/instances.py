@@ -10,9 +10,10 @@ from random import Random
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..records import NO_SEED, Task
+from ..records import NO_SEED, InstanceSeed
+from ..target.dialects import DIALECTS
+from ..target.status import satisfiable
 from ..textfile import read_text
-from ..worker.status import satisfiable
 from .schema import Scenario
 from .source import Source
 
@@ -28,12 +29,16 @@ _SEED = re.compile(r"-?\d{1,18}")
 class Instances(NamedTuple):
     names: list[str] = []  # noqa: RUF012
     info: dict[str, str] = {}  # noqa: RUF012  # what follows an instance on its line; the classic protocols pass it on
-    seeded: list[Task] = []  # noqa: RUF012  # the runs, if the list gave seeds
+    seeded: list[InstanceSeed] = []  # noqa: RUF012  # the runs, if the list gave seeds
+
+    @property
+    def expected(self) -> dict[str, bool]:
+        return {name: answer for name, info in self.info.items() if (answer := satisfiable(info)) is not None}
 
     @classmethod
     def from_json(cls, stored: list[list[str] | dict[str, str]]) -> "Instances":
         listed = cls._make(stored)
-        return listed._replace(seeded=[Task._make(pair) for pair in listed.seeded])
+        return listed._replace(seeded=[InstanceSeed._make(pair) for pair in listed.seeded])
 
 
 def locate(name: str, execdir: Path) -> Path:
@@ -66,7 +71,7 @@ def read_instances(scenario: Scenario, source: Source, prefix: str = "") -> Inst
     rows = {f"{path}:{row}": line for row, line in lines if line and not line.startswith("#")}
     if not rows:
         raise InputError(f"{path}:1", "no instance is listed. Write one per line.")
-    if not seeds and scenario.protocol == "ramparils":
+    if not seeds and not DIALECTS[scenario.protocol].has_columns:
         named = {place: _split_answer(line, execdir) for place, line in rows.items()}
         _note_missing({place: name for place, (name, _) in named.items()}, execdir, source)
         answers = {name: answer for name, answer in named.values() if answer}
@@ -103,7 +108,7 @@ def with_known_names(listed: Instances, known: Iterable[str], execdir: Path) -> 
     return Instances(
         list(dict.fromkeys(new.values())),
         {new[name]: info for name, info in listed.info.items()},
-        list(dict.fromkeys(Task(new[name], seed) for name, seed in listed.seeded)),
+        list(dict.fromkeys(InstanceSeed(new[name], seed) for name, seed in listed.seeded)),
     )
 
 
@@ -145,7 +150,7 @@ def _columns(rows: dict[str, str], execdir: Path, *, seeds: bool) -> Instances:
         if not name or listed.info.setdefault(name, info) != info:
             raise InputError(place, f"'{name}' is empty, or has other information on an earlier line. Correct it.")
         listed.names.append(name)
-        listed.seeded.extend([Task(name, int(cells[0]))] if seeds else [])
+        listed.seeded.extend([InstanceSeed(name, int(cells[0]))] if seeds else [])
     return listed._replace(info={name: info for name, info in listed.info.items() if info})
 
 
@@ -156,34 +161,34 @@ def _distinct(listed: Instances, source: Source, *, quietly: bool = False) -> In
     return Instances(names, listed.info, list(dict.fromkeys(listed.seeded)))
 
 
-def training_tasks(scenario: Scenario, instances: Instances) -> list[Task]:
+def training_pairs(scenario: Scenario, instances: Instances) -> list[InstanceSeed]:
     """The runs that score a configuration, in order. A fidelity of n means the first n."""
-    tasks = list(instances.seeded) or [Task(name) for name in instances.names]
-    if scenario.approach == "racing" if scenario.instance_shuffle is None else scenario.instance_shuffle:
+    pairs = list(instances.seeded) or [InstanceSeed(name) for name in instances.names]
+    if scenario.approach_choice.shuffles if scenario.instance_shuffle is None else scenario.instance_shuffle:
         seed = scenario.num_run if scenario.instance_shuffle_seed is None else scenario.instance_shuffle_seed
-        Random(seed).shuffle(tasks)
+        Random(seed).shuffle(pairs)
     if scenario.deterministic or instances.seeded:
-        return tasks[: scenario.max_fidelity]
-    grows = scenario.approach not in ("basic", "random")
+        return pairs[: scenario.max_fidelity]
+    grows = scenario.approach_choice.adds_runs
     return _with_seeds(
-        tasks, scenario.max_fidelity or max(len(tasks), SEEDED_RUNS * grows), f"seeds/{scenario.num_run}"
+        pairs, scenario.max_fidelity or max(len(pairs), SEEDED_RUNS * grows), f"seeds/{scenario.num_run}"
     )
 
 
-def _with_seeds(tasks: list[Task], total: int, origin: str) -> list[Task]:
+def _with_seeds(pairs: list[InstanceSeed], total: int, origin: str) -> list[InstanceSeed]:
     seeds = Random(origin).sample(range(1, 2**31 - 1), total)
-    return [Task(tasks[index % len(tasks)].instance, seed) for index, seed in enumerate(seeds)]
+    return [InstanceSeed(pairs[index % len(pairs)].instance, seed) for index, seed in enumerate(seeds)]
 
 
-def repeated_tasks(tasks: list[Task], total: int, *, fresh: bool = False) -> list[Task]:
-    """For a solver that takes no seed but proves noisy: the tasks again and again, numbered by seeds below -1.
+def repeated_pairs(pairs: list[InstanceSeed], total: int, *, fresh: bool = False) -> list[InstanceSeed]:
+    """For a solver that takes no seed but proves noisy: the pairs again and again, numbered by seeds below -1.
 
     `fresh` gives a list of its own, which shares no run with the search's.
     """
     first = NO_SEED - SEEDED_RUNS * fresh
-    return [Task(tasks[index % len(tasks)].instance, first - index // len(tasks)) for index in range(total)]
+    return [InstanceSeed(pairs[index % len(pairs)].instance, first - index // len(pairs)) for index in range(total)]
 
 
-def held_out_tasks(scenario: Scenario, instances: Instances) -> list[Task]:
-    tasks = list(instances.seeded) or [Task(name) for name in instances.names]
-    return tasks if scenario.deterministic or instances.seeded else _with_seeds(tasks, len(tasks), "test")
+def held_out_pairs(scenario: Scenario, instances: Instances) -> list[InstanceSeed]:
+    pairs = list(instances.seeded) or [InstanceSeed(name) for name in instances.names]
+    return pairs if scenario.deterministic or instances.seeded else _with_seeds(pairs, len(pairs), "test")

@@ -12,10 +12,9 @@ from ..records import RunKey
 from ..space import parse
 from ..space.clauses import declared, member
 from ..space.model import Config, Space
+from ..target.command import Command
+from ..target.target import Target
 from ..textfile import read_text
-from ..worker.command import Command
-from ..worker.protocol import Target
-from ..worker.status import satisfiable
 from .classic import is_classic, parse_classic
 from .instances import Instances, locate, read_instances, with_known_names
 from .programs import check_dependencies, check_program
@@ -49,7 +48,7 @@ class Problem:
     @cached_property
     def expected(self) -> dict[str, bool]:
         """Whether an instance is satisfiable, where its line in the list says so."""
-        return {name: answer for name, info in self.info.items() if (answer := satisfiable(info)) is not None}
+        return self.test.expected | self.train.expected
 
     @cached_property
     def target(self) -> Target:

@@ -12,9 +12,9 @@ from hashlib import blake2b
 from pathlib import Path
 
 from ..errors import InputError
-from ..worker.command import words
-from ..worker.identity import HALF_SAMPLE, INTERPRETER, LOG, SCRIPT, digest, is_program, named_files, stamp
-from ..worker.protocol import plain_words
+from ..target.command import words
+from ..target.identity import HALF_SAMPLE, INTERPRETER, LOG, SCRIPT, digest, is_program, named_files, stamp
+from ..target.target import plain_words
 from .schema import Scenario
 
 VERSION_TIMEOUT = 3

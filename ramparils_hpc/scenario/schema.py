@@ -3,13 +3,18 @@
 import os
 import re
 import shlex
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
 
+from ..choices import APPROACHES, OBJECTIVES, ApproachChoice
+from ..errors import suggest
 from ..space.parse import GRID_POINTS
+from ..target.dialects import DIALECTS
+from ..target.target import wall_limit
 from ..units import megabytes, seconds
-from ..worker.protocol import wall_limit
 
 YEAR = 365 * 86400
 
@@ -70,6 +75,15 @@ def _option(name: str) -> str:
     return name
 
 
+def _one_of(table: Collection[str]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word not in table:
+            raise PydanticCustomError("unknown_choice", "{remedy}", {"remedy": suggest(word, table)})
+        return word
+
+    return AfterValidator(check)
+
+
 Lower = BeforeValidator(_lower)
 Time = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1000 * YEAR)]
 Megabytes = Annotated[float, BeforeValidator(megabytes), Field(gt=0)]
@@ -126,7 +140,7 @@ class Slurm(Job):
 
 class Scenario(Section):
     algo: str = key("", "Shell text that starts the wrapper. This or `command` is required.")
-    protocol: Annotated[Literal["ramparils", "paramils", "aclib"], Lower] = key(
+    protocol: Annotated[str, Lower, _one_of(DIALECTS)] = key(
         "ramparils", "How the wrapper is called: `ramparils`, `paramils` or `aclib`."
     )
     cutoff_length: Annotated[int, BeforeValidator(_length)] = key(
@@ -164,7 +178,7 @@ class Scenario(Section):
     grace: Time | None = key(None, "Wall time past the cutoff until a run is killed. Default: 3 s + cutoff / 4.")
     memory_limit: Megabytes | None = key(None, "A run whose processes hold more memory is killed and is unsolved.")
     solved_statuses: Annotated[list[Line], BeforeValidator(_listed)] = key([], "Further status words that mean solved.")
-    run_obj: Annotated[Literal["runtime", "quality"], Lower] = key("runtime", "`runtime` or `quality`, minimised.")
+    run_obj: Annotated[str, Lower, _one_of(OBJECTIVES)] = key("runtime", "`runtime` or `quality`, minimised.")
     overall_obj: Annotated[str, Lower, AfterValidator(_aggregate)] = key(
         "mean", "`mean`, `median`, or `parK`, which charges a failure K cutoffs (`par10`, `mean10`)."
     )
@@ -187,7 +201,7 @@ class Scenario(Section):
     )
     slurm: Slurm | None = key(None, "Sends the runs to Slurm; see below.", mutable=True)
 
-    approach: Annotated[Literal["focused", "basic", "random", "paramils", "racing"], Lower] = key(
+    approach: Annotated[str, Lower, _one_of(APPROACHES)] = key(
         "focused", "`racing`, `focused`, `paramils`, `basic` or `random`."
     )
     repeats: int = key(1, "Independent searches that share the budget, the slots and their results.", ge=1, le=100)
@@ -229,6 +243,10 @@ class Scenario(Section):
     def run_cpus(self) -> int:
         """The CPUs allotted to one run."""
         return (self.slurm and self.slurm.cpus_per_run) or self.cpus_per_run
+
+    @property
+    def approach_choice(self) -> ApproachChoice:
+        return APPROACHES[self.approach]
 
     @property
     def wall_limit(self) -> float:

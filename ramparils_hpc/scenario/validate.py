@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from ..errors import InputError, suggest
+from ..target.command import PLACEHOLDER, words
 from ..units import clock
-from ..worker.command import PLACEHOLDER, words
 from .schema import DriverJob, Scenario, Section, Slurm
 from .source import Source
 
@@ -65,12 +65,18 @@ def _explain(error: "ErrorDetails") -> str:
         homes = [
             ".".join(map(str, home)) or "the top level" for home, s in _SECTIONS.items() if path[-1] in s.model_fields
         ]
-        remedy = f"It belongs under {homes[0]}." if homes else suggest(str(path[-1]), _SECTIONS[path[:-1]].model_fields)
+        remedy = (
+            f"It belongs under {homes[0]}."
+            if homes
+            else suggest(str(path[-1]), _SECTIONS[path[:-1]].model_fields, "docs/scenario.md lists the keys.")
+        )
         return f"unknown key '{name}'. {remedy}"
     if kind == "missing":
         return f"the key '{name}' is missing. Add it. {Scenario.model_fields[name].description}"
     if kind == "literal_error":
         return f"{name}: '{value}' is unknown. " + suggest(str(value), re.findall("'(.*?)'", error["ctx"]["expected"]))
+    if kind == "unknown_choice":
+        return f"{name}: '{value}' is unknown. {error['msg']}"
     if kind == "value_error":
         return f"{name}: {error['ctx']['error']}."
     if kind in ("model_type", "dict_type"):

@@ -1,1 +1,1 @@
-"""Reads results and says which runs it wants now. It knows nothing of clocks, files, processes or logging."""
+"""Decides which runs are wanted next. It knows no clocks, files, processes or logging."""

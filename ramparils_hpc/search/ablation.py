@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..history.comparison import Comparison
 from ..records import ABLATION
 from ..space.model import Config, Space
-from .table import Table
 from .want import Step, finish
 
 # After the first step only this many changes are measured again, those that looked best when last tried.
@@ -32,23 +32,23 @@ class Ablation(NamedTuple):
 
 
 class Walk:
-    def __init__(self, space: Space, start: Config, winner: Config, table: Table) -> None:
-        self._space, self._start, self._winner, self._table = space, start, winner, table
-        self._n = len(table.tasks)
+    def __init__(self, space: Space, start: Config, winner: Config, results: Comparison) -> None:
+        self._space, self._start, self._winner, self._results = space, start, winner, results
+        self._n = len(results.pairs)
 
     def _measure(self, configs: Iterable[Config]) -> Step[None]:
-        return finish(self._table, list(configs), ABLATION)
+        return finish(self._results, list(configs), ABLATION)
 
     def _score(self, config: Config) -> float:
-        return self._table.score(config.id, self._n)
+        return self._results.score(config.id, self._n)
 
     def _level(self, config: Config) -> float:
         """On the scale on which gains add up: runtimes multiply."""
         score = self._score(config)
-        return score if self._table.objective.quality else math.log(score + 1e-6)
+        return score if self._results.objective.quality else math.log(score + 1e-6)
 
     def _rank(self, config: Config) -> tuple[int, float]:
-        return self._table[config.id].crashes(self._n), self._level(config)
+        return self._results[config.id].crashes(self._n), self._level(config)
 
     def _kept(self, config: Config) -> float:
         gain = self._level(self._start) - self._level(self._winner)

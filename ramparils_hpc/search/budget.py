@@ -1,9 +1,11 @@
-"""The three budgets, as numbers that the driver keeps up to date."""
+"""The three budgets: wall time, solver time and runs."""
 
 import math
 from typing import NamedTuple
 
 from ..scenario.schema import Scenario
+
+MOST_REFUND = 0.25  # of tuner_timeout, for the time that voided results took
 
 
 class Amount(NamedTuple):
@@ -19,6 +21,11 @@ class Budget:
         self.label = "/".join(f"{limit:.12g}" for limit in self.limit)
         self.used = Amount()
 
+    def spend(self, total: Amount, voided_seconds: float = 0.0) -> None:
+        """Takes the totals so far, and how much of the wall time went into results that were voided."""
+        refund = min(voided_seconds, MOST_REFUND * self.limit.seconds)
+        self.used = Amount(total.seconds - refund, total.solver_seconds, total.runs)
+
     @property
     def spent(self) -> float:
         """The share that is gone of the budget that will end first."""
@@ -27,6 +34,14 @@ class Budget:
     @property
     def over(self) -> bool:
         return self.spent >= 1
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.used.seconds >= self.limit.seconds or self.used.solver_seconds >= self.limit.solver_seconds
+
+    @property
+    def runs_left(self) -> float:
+        return self.limit.runs - self.used.runs
 
     def leaves_only(self, need: Amount, share: float) -> bool:
         """Whether no more is left than `need`, or than `share` of the whole if that is less."""

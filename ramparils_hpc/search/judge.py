@@ -3,13 +3,14 @@
 import math
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
+from typing import Any
 
+from ..history.comparison import BETTER, TIE, WORSE
 from ..space.model import Config
-from .context import Search
-from .table import BETTER, TIE, WORSE
+from .search import Search
 from .want import Need, Step, T
 
-Duel = Generator[list[Need], None, T]
+Duel = Generator[list[Need], None, T]  # one comparison: it yields the runs that it needs until it has a verdict
 
 
 @dataclass(slots=True)
@@ -23,28 +24,29 @@ class _Contender:
 class Judge:
     """Gives every configuration the same number of runs: `n`, or else the search's fidelity."""
 
-    def __init__(self, search: Search, n: int = 0) -> None:
-        self.search, self.table, self._n = search, search.table, n
-        self.waited = False
+    def __init__(self, search: Search[Any], n: int = 0) -> None:
+        self.search, self.results, self._n = search, search.results, n
+        self.waited = False  # whether any comparison has needed a new run
         self._field: list[_Contender] = []
 
     def level(self, config: Config) -> int:
         """The runs on which the configuration is scored."""
-        return self._n or self.search.state.fidelity
+        return int(self._n or self.search.state.fidelity)
 
     def ceiling(self, n: int) -> float:
         """The aggressive bound: `bound_multiplier` times the incumbent's score, measured from the least cost."""
-        scenario, floor = self.search.scenario, self.table.objective.floor
+        scenario, floor = self.search.scenario, self.results.objective.floor
         if not scenario.pruning or floor == -math.inf:
             return math.inf
-        return floor + scenario.bound_multiplier * (self.table.bar(self.search.state.incumbent.id, n) - floor)
+        return floor + scenario.bound_multiplier * (self.results.bar(self.search.state.incumbent.id, n) - floor)
 
     def limit(self, config: Config, n: int) -> float:
+        """The score above which the configuration is capped. The incumbent never is."""
         return math.inf if config == self.search.state.incumbent else self.ceiling(n)
 
     def is_capped(self, config: Config) -> bool:
         n = self.level(config)
-        return self.table.exceeds(config.id, n, self.limit(config, n))
+        return self.results.exceeds(config.id, n, self.limit(config, n))
 
     def measure(self, *configs: Config) -> Step[None]:
         """Runs each configuration until it has its score or is capped."""
@@ -54,21 +56,21 @@ class Judge:
 
     def _open(self, config: Config, n: int) -> list[Need]:
         limit = self.limit(config, n)
-        settled = self.table.finished(config.id) >= n or self.table.exceeds(config.id, n, limit)
+        settled = self.results.finished(config.id) >= n or self.results.exceeds(config.id, n, limit)
         return [] if settled else [Need(config, n, limit)]
 
     def settle(self, rival: Config, holder: Config, n: int) -> Duel[int]:
         """How the rival compares on n runs. Under pruning it is stopped once it cannot win, or is over the ceiling."""
-        search, table, pruning = self.search, self.table, self.search.scenario.pruning
-        while not search.answers.refuted(rival.id):
+        search, results, pruning = self.search, self.results, self.search.scenario.pruning
+        while not search.refuted(rival.id):
             yardstick = self._open(search.state.incumbent, n) if pruning else []
-            complete = table.finished(rival.id) >= n
-            limit = min(self.limit(rival, n), table.bar(holder.id, n)) if pruning else math.inf
-            if table.exceeds(rival.id, n, limit):
-                search.capped += not complete
+            complete = results.finished(rival.id) >= n
+            limit = min(self.limit(rival, n), results.bar(holder.id, n)) if pruning else math.inf
+            if results.exceeds(rival.id, n, limit):
+                search.tally(capped=not complete)
                 break
-            if complete and not yardstick and (pruning or table.finished(holder.id) >= n):
-                order = BETTER if search.answers.refuted(holder.id) else table.compare(rival.id, holder.id, n)
+            if complete and not yardstick and (pruning or results.finished(holder.id) >= n):
+                order = BETTER if search.refuted(holder.id) else results.compare(rival.id, holder.id, n)
                 if order is not None:
                     return order
             own = [] if complete else [Need(rival, n, limit)]
@@ -78,6 +80,7 @@ class Judge:
         return WORSE
 
     def duel(self, rival: Config, holder: Config, ties: bool) -> Duel[bool]:
+        """Whether the rival beats the holder, or with `ties` at least equals it."""
         order = yield from self.settle(rival, holder, self.level(holder))
         return order == BETTER or (ties and order == TIE)
 
@@ -87,15 +90,20 @@ class Judge:
         return (yield from self.first_better([rival], holder, ties=ties)) is not None
 
     def first_better(self, rivals: Iterable[Config], holder: Config, *, ties: bool = False) -> Step[Config | None]:
-        """First improvement. As many rivals are judged at once as it takes to fill the slots."""
+        """The first rival that proves better than the holder.
+
+        As many are judged at once as it takes to fill the slots.
+        """
         search, waiting = self.search, iter(rivals)
         field: list[_Contender] = []
         while True:
             self.notice(holder)
-            changed = self.table.changed
+            changed = self.results.changed
             everyone = holder.id in changed or search.state.incumbent.id in changed
             standing, field, missing = iter(field), [], 0
-            while contender := next(standing, None) or (missing <= search.width and self._enter(waiting, holder, ties)):
+            while contender := next(standing, None) or (
+                missing <= search.setting.width and self._enter(waiting, holder, ties)
+            ):
                 if everyone or not contender.needs or contender.config.id in changed:
                     won = self._advance(contender)
                     if won:
@@ -109,13 +117,13 @@ class Judge:
             self.waited, self._field = True, field
             yield search.want(need for contender in field for need in contender.needs)
 
-    def promising(self) -> list[Config]:
-        """The rivals of the latest contest that have survived a comparison, those with the most runs first."""
-        return sorted((c.config for c in self._field if self.level(c.config) > 1), key=self.level, reverse=True)
+    def foresee(self) -> Iterable[Need]:
+        """Runs that the comparisons in progress are likely to want next, for slots that would idle."""
+        return ()
 
     def _enter(self, waiting: Iterable[Config], holder: Config, ties: bool) -> _Contender | None:
         for rival in waiting:
-            self.search.evals += 1
+            self.search.tally(evals=1)
             return _Contender(rival, self.duel(rival, holder, ties), [])
         return None
 
@@ -125,16 +133,16 @@ class Judge:
         except StopIteration as verdict:
             return bool(verdict.value)
         config, n, _ = contender.needs[-1]
-        contender.missing = self.table.count_missing(config.id, n) if config == contender.config else 1
+        contender.missing = self.results.count_missing(config.id, n) if config == contender.config else 1
         return None
 
     def notice(self, config: Config) -> None:
-        """Crowns a configuration that the runs at hand already show to be better than the incumbent."""
+        """Makes the configuration the incumbent if the runs at hand already show it to be better."""
         search, n = self.search, self.level(config)
         best = search.state.incumbent
-        measured = config != best and min(self.table.finished(config.id), self.table.finished(best.id)) >= n
-        if measured and self.table.compare(config.id, best.id, n) == BETTER and not search.answers.refuted(config.id):
-            search.crown(config, n)
+        measured = config != best and min(self.results.finished(config.id), self.results.finished(best.id)) >= n
+        if measured and self.results.compare(config.id, best.id, n) == BETTER and not search.refuted(config.id):
+            search.set_incumbent(config, n)
 
     def challenge_incumbent(self, config: Config) -> Step[None]:
         yield from self.measure(config)

@@ -1,54 +1,92 @@
-"""What the search needs in order to go on, and what it tells of its course."""
+"""What a search saves in order to go on after a kill, and the events that it reports."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, TypeVar
 
-from ..space.model import Config
+from ..space.model import Config, Space
 
+# The stages of a tuning run. BROKEN means that the solver has never worked.
 SEARCH, CONFIRM, DONE, BROKEN = "search", "confirm", "done", "broken"
 
 
 class Finalist(NamedTuple):
     config: Config
-    lost_on: int  # the runs on which it lost its place; fewer than these cannot give it back
+    lost_on: int  # a former incumbent that lost a comparison on 40 runs can only win again on 40 or more
 
 
 Finalists = tuple[Finalist, ...]
+S = TypeVar("S", bound="State")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class State:
-    """A row of state.csv. The search can be entered from the top with any of them."""
+    """A row of state.csv. After a resume, the approach starts again with the last one that it committed.
 
-    incumbent: Config
-    home: Config
-    current: Config
-    repeat: int = 0
-    step: int = 0
+    An approach that has more to save subclasses this. Fields may be numbers, text, truth values and configurations.
+    """
+
+    repeat: int = 0  # which search this is
+    step: int = 0  # counts the commits
     stage: str = SEARCH
-    budget: str = ""  # the limits under which the stage began; others reopen the search
-    exhausted: bool = False
-    phase: int = 0
-    round: int = 0
-    fidelity: int = 0  # 0 until the phase has begun
-    order: str = ""  # the positions from which the first tasks were taken, if they have been reordered
-    probed: bool = False
-    moved: bool = False  # in this round
-    improved: bool = False  # the incumbent, in this round
-    failures: int = 0
-    gated: int = 0
-    evals: int = 0
-    capped: int = 0
-    finalists: Finalists = ()  # during the final race
+    budget: str = ""  # the limits under which the stage began; if they have changed, the search is reopened
+    exhausted: bool = False  # every configuration has been tried
+    phase: int = 0  # of iterative deepening
+    fidelity: int = 0  # the runs on which the incumbent is scored; 0 until the phase has begun
+    order: str = ""  # PairOrder.origins, once the pairs have been sorted
+    evals: int = 0  # comparisons that a Judge has begun
+    capped: int = 0  # and those that it has cut short
     noise: float = 0.0  # the relative spread of a solver that was declared deterministic and is not
     rematch: bool = False  # results were voided, so the latest incumbents have to meet again
+    incumbent: Config
+    finalists: Finalists = ()  # during the final race
 
-    @property
-    def positions(self) -> list[int]:
-        return [int(float(position)) for position in self.order.split()]  # pandas saves a lone 0 as 0.0
+    @classmethod
+    def first(cls: type[S], start: Config, repeat: int) -> S:
+        configs: dict[str, Any] = {field.name: start for field in fields(cls) if field.type is Config}
+        return cls(repeat=repeat, **configs)
+
+    def with_incumbent(self: S, config: Config) -> S:
+        return replace(self, incumbent=config)
+
+    def centred(self: S) -> S:
+        """The state from which the approach goes on around the incumbent, once that was chosen without it."""
+        return self
+
+    def at_start_of_phase(self: S) -> S:
+        return replace(self.centred(), fidelity=0)
+
+    def counts(self) -> dict[str, int]:
+        """The rounds of an approach that has any, and how many were gated."""
+        return {}
+
+    def to_row(self, space: Space) -> dict[str, object]:
+        """A configuration is stored as its changes from the default, inactive ones included."""
+
+        def changes(config: Config) -> dict[str, str]:
+            return dict(sorted(config.values.items() - space.default.values.items()))
+
+        def cell(value: object) -> object:
+            if isinstance(value, tuple):
+                return json.dumps([[changes(config), lost_on] for config, lost_on in value])
+            return json.dumps(changes(value)) if isinstance(value, Config) else value
+
+        return {field.name: cell(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_row(cls: type[S], row: Mapping[str, str], space: Space) -> S:
+        """A column that the row lacks has its default. A damaged row raises ValueError, TypeError or AttributeError."""
+        readers: dict[Any, Any] = {
+            Config: lambda cell: space.config(json.loads(cell)),
+            Finalists: lambda cell: tuple(Finalist(space.config(values), n) for values, n in json.loads(cell)),
+            bool: lambda cell: cell.lower() == "true",
+        }
+        stored = [field for field in fields(cls) if row.get(field.name, "") != ""]
+        return cls(**{field.name: readers.get(field.type, field.type)(row[field.name]) for field in stored})
 
 
-class Reign(NamedTuple):
+class NewIncumbent(NamedTuple):
     """A configuration became the incumbent, with this score on this many runs."""
 
     config: Config
@@ -57,7 +95,7 @@ class Reign(NamedTuple):
 
 
 class Score(NamedTuple):
-    """A lower bound unless all n runs have finished."""
+    """A score on n runs, for the log. It is a lower bound unless all of them have finished."""
 
     value: float
     finished: int
@@ -68,5 +106,7 @@ class Score(NamedTuple):
 
 
 class Event(NamedTuple):
+    """Something worth a line in the log. `display/journal.py` has the kinds, and ignores any other."""
+
     kind: str
     facts: dict[str, Any]

@@ -4,24 +4,18 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
+from ..history.comparison import Comparison
 from ..records import RunKey
+from ..request import Request
 from ..space.model import Config
-from .table import Table
-
-
-class Request(NamedTuple):
-    """A run may be stopped once its runtime is past `cap`. With None, its progress is of no interest either."""
-
-    key: RunKey
-    config: Config
-    cap: float | None
-    purpose: str
 
 
 class Want(NamedTuple):
-    """`runs` is lazy, most urgent first, and lists runs in progress too: one that was lost simply stays wanted.
+    """The runs that are wanted now. The driver starts those that are missing, and cancels any other.
 
-    A run in progress further down the list goes on if `keeps` says so. `spare` runs are for slots that would idle.
+    `runs` is lazy and most urgent first. It lists runs in progress too, so one that was lost simply stays wanted. The
+    driver reads only as many as the workers can take, so `keeps` says whether a run in progress is wanted further down.
+    `spare` runs are for slots that would otherwise idle.
     """
 
     runs: Iterable[Request] = ()
@@ -31,11 +25,11 @@ class Want(NamedTuple):
 
 # The search goes on only once every doubt about the results so far is settled. If some are voided, it is restarted.
 SETTLE = Want(keeps=lambda _: False)
-# The search has committed a state with another list of tasks, and is to be restarted from it.
+# The search has committed a state with another list of pairs, and is to be restarted from it.
 RESTART = Want(keeps=lambda _: False)
 
 T = TypeVar("T")
-Step = Generator[Want, None, T]
+Step = Generator[Want, None, T]  # a piece of a search: it yields what it wants until it can return its result
 
 
 class Need(NamedTuple):
@@ -46,34 +40,49 @@ class Need(NamedTuple):
     limit: float = math.inf
 
 
-def requests(table: Table, needs: Iterable[Need], purpose: str, *, pruning: bool) -> Iterator[Request]:
-    timed = pruning and not table.objective.quality
+def requests(results: Comparison, needs: Iterable[Need], purpose: str, *, pruning: bool) -> Iterator[Request]:
+    """The missing runs of each need.
+
+    Under `pruning`, each is capped where it alone would put the score over the limit.
+    """
+    timed = pruning and not results.objective.quality
     for config, n, limit in needs:
-        summed = timed and not table.objective.median and limit < math.inf
+        summed = timed and not results.objective.median and limit < math.inf
         # A hair over the limit, so that the stopped run's bound does prove the loss.
-        slack = (limit - table.bound(config.id, n)) * n * 1.001 + 1e-5 if summed else math.inf
-        bounds = table[config.id].bounds
-        for index in table.missing(config.id, n):
-            yield request(table, config, index, slack + bounds.get(index, 0.0) if timed else None, purpose)
+        slack = (limit - results.bound(config.id, n)) * n * 1.001 + 1e-5 if summed else math.inf
+        bounds = results[config.id].bounds
+        for index in results.missing(config.id, n):
+            yield request(results, config, index, slack + bounds.get(index, 0.0) if timed else None, purpose)
 
 
-def request(table: Table, config: Config, index: int, cap: float | None, purpose: str) -> Request:
-    if cap is not None and cap >= table.cutoff:
+def request(results: Comparison, config: Config, index: int, cap: float | None, purpose: str) -> Request:
+    if cap is not None and cap >= results.cutoff:
         cap = math.inf  # a timeout is worth more than a bound: it is finished
-    return Request(RunKey(config.id, *table.tasks[index], table.cutoff), config, cap, purpose)
+    return Request(RunKey(config.id, *results.pairs[index], results.cutoff), config, cap, purpose)
 
 
-def finish(table: Table, configs: list[Config], purpose: str) -> Step[None]:
-    """All of the table's runs for each configuration, uncapped."""
-    n = len(table.tasks)
-    while needs := {config.id: Need(config, n) for config in configs if table.finished(config.id) < n}:
-        yield Want(requests(table, needs.values(), purpose, pruning=False), covers(table, needs))
+def finish(results: Comparison, configs: list[Config], purpose: str) -> Step[None]:
+    """Runs each configuration on every pair, uncapped."""
+    n = len(results.pairs)
+    while needs := {config.id: Need(config, n) for config in configs if results.finished(config.id) < n}:
+        yield Want(requests(results, needs.values(), purpose, pruning=False), covers(results, needs))
     yield SETTLE
 
 
-def covers(table: Table, needs: dict[str, Need]) -> Callable[[RunKey], bool]:
+def covers(results: Comparison, needs: dict[str, Need]) -> Callable[[RunKey], bool]:
+    """A `Want.keeps` for these needs."""
+
     def keeps(key: RunKey) -> bool:
         need = needs.get(key.config_id)
-        return need is not None and key.cutoff == table.cutoff and table.index.get(key[1:3], need.n) < need.n
+        return need is not None and key.cutoff == results.cutoff and results.index.get(key[1:3], need.n) < need.n
 
     return keeps
+
+
+def until(stop: Callable[[], bool], step: Step[None]) -> Step[bool]:
+    """Runs the step until `stop` holds. Returns whether it came to its own end. It sees the latest results first."""
+    for want in step:
+        if stop():
+            return False
+        yield want
+    return True

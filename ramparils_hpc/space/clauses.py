@@ -139,11 +139,8 @@ def _test(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
     )
 
 
-def parse_forbidden(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
-    if not re.match(rf"\s*{NAME}\s*=(?!=)", text):
-        from .expression import parse_expression  # lark is slow to import
-
-        return parse_expression(text, parameters, place)
+def parse_pairs(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
+    """The classic clause, `a=1, b=2`."""
     pairs = {}
     for pair in text.split(","):
         name, equals, value = (part.strip() for part in pair.partition("="))

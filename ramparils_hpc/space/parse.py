@@ -3,10 +3,11 @@
 import math
 import re
 import shlex
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ..errors import InputError
-from .clauses import NAME, declared, parse_condition, parse_forbidden
+from .clauses import NAME, declared, parse_condition, parse_pairs
 from .model import Space, Test
 from .parameter import Parameter, Span, exact, number
 
@@ -55,7 +56,7 @@ def parse_space(text: str, filename: object, grid_points: int = GRID_POINTS) -> 
             raise InputError(place, f"cannot read '{line[:100]}'. {_FORMS}")
     if not parameters:
         raise InputError(f"{filename}:1", "no parameter is declared. Add a line such as: name {a, b} [a]")
-    forbidden = {place: parse_forbidden(clause, parameters, place) for clause, place in clauses}
+    forbidden = {place: _parse_forbidden(clause, parameters, place) for clause, place in clauses}
     return Space(list(parameters.values()), _parents_first(conditions, parameters), forbidden)
 
 
@@ -123,3 +124,11 @@ def _parents_first(lines: list[tuple[str, str, str]], parameters: dict[str, Para
     except CycleError as error:
         cycle = error.args[1]
         raise InputError(places[cycle[0]], f"the conditions form a cycle: {' -> '.join(cycle)}. Remove one.") from None
+
+
+def _parse_forbidden(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
+    if re.match(rf"\s*{NAME}\s*=(?!=)", text):
+        return parse_pairs(text, parameters, place)
+    from .expression import parse_expression  # lark is slow to import
+
+    return parse_expression(text, parameters, place)

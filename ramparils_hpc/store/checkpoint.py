@@ -5,17 +5,15 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import fields
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 from ..errors import InputError
 from ..records import Incumbent, Origin, Run
-from ..search.state import Finalist, Finalists, State
 from ..space.model import Config, Space
-from ..worker.identity import Identity, identity_id
-from .csvlog import START, CsvLog, Position, damaged, last_rows, read_rows, split_row
+from ..target.identity import Identity, identity_id
+from .csvlog import START, CsvLog, Position, damaged, header_of, last_rows, read_rows, split_row
 from .files import fresh
 from .respelling import stored_config
 
@@ -26,8 +24,6 @@ INSTANCE_COLUMNS, VOIDED_COLUMNS = ["instance", "digest"], [*Run._fields, "reaso
 SOLVER_COLUMNS = ["solver", "since", "files"]
 LATEST_BYTES = 200_000
 EDIT_CHECK_INTERVAL = 2.0
-_ADDED_IN_2 = ("finalists", "noise", "rematch")
-_STATE_FIELDS = sorted(fields(State), key=lambda field: (field.name in _ADDED_IN_2, field.type is Config))
 _TRUE = frozenset(["True", "TRUE", "true"])
 
 
@@ -111,26 +107,9 @@ def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Conf
     return {config.id: config for config in rows if config}
 
 
-def last_states(folder: Path, space: Space) -> tuple[float, dict[int, State]]:
-    """The clock at the last step, and the last step of each search."""
-    rows = last_rows(folder / STATE, "repeat")
-    readers: dict[Any, Any] = {
-        Config: lambda cell: space.config(json.loads(cell)),
-        Finalists: lambda cell: tuple(Finalist(space.config(values), n) for values, n in json.loads(cell)),
-        bool: _TRUE.__contains__,
-    }
-
-    def state(row: dict[str, str]) -> State:
-        stored = (field for field in _STATE_FIELDS if row.get(field.name) or field.name not in _ADDED_IN_2)
-        return State(**{field.name: readers.get(field.type, field.type)(row[field.name]) for field in stored})
-
-    try:
-        states = [state(row) for row in rows]
-        elapsed = max((float(row["elapsed"]) for row in rows), default=0.0)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        remedy = "If the file was edited, restore it; otherwise delete that line."
-        raise InputError(folder / STATE, f"one of the last rows is damaged. {remedy}") from None
-    return elapsed, {state.repeat: state for state in sorted(states, key=lambda state: state.repeat)}
+def last_state_rows(folder: Path) -> list[dict[str, str]]:
+    """The last step of each search."""
+    return last_rows(folder / STATE, "repeat")
 
 
 class Checkpoint:
@@ -140,7 +119,7 @@ class Checkpoint:
         self.folder, self._space = folder, space
         self.before_restoring: Callable[[str], None] = lambda _: None  # may raise, if the files are a successor's
         headers = {
-            STATE: ["elapsed", *(field.name for field in _STATE_FIELDS)],
+            STATE: header_of(folder / STATE) or ["elapsed", "repeat", "step"],
             TRAJECTORY: list(Incumbent._fields),
             VOIDED: VOIDED_COLUMNS,
             CONTROLS: list(Run._fields),
@@ -149,7 +128,7 @@ class Checkpoint:
             CONFIGS: ["config_id", *space.parameters],
             INSTANCES: INSTANCE_COLUMNS,
         }
-        self._logs = {name: CsvLog(folder / name, headers[name], fence=fence, widen=name == STATE) for name in FILES}
+        self._logs = {name: CsvLog(folder / name, headers[name], fence=fence) for name in FILES}
         self._known = self._logs[CONFIGS].first_cells()
         self._waiting: dict[str, list[Any]] = {TRAJECTORY: [], STATE: []}
         self._checked = time.monotonic()
@@ -186,19 +165,14 @@ class Checkpoint:
     def add_incumbent(self, incumbent: Incumbent) -> None:
         self._waiting[TRAJECTORY].append(incumbent)
 
-    def add_state(self, elapsed: float, state: State) -> None:
-        """A configuration is stored as its changes from the default, inactive ones included."""
-        default = self._space.default.values.items()
-
-        def changes(config: Config) -> dict[str, str]:
-            return dict(sorted(config.values.items() - default))
-
-        def cell(value: object) -> object:
-            if isinstance(value, tuple):
-                return json.dumps([[changes(config), lost_on] for config, lost_on in value])
-            return json.dumps(changes(value)) if isinstance(value, Config) else value
-
-        self._waiting[STATE].append([elapsed, *(cell(getattr(state, field.name)) for field in _STATE_FIELDS)])
+    def add_state(self, elapsed: float, row: dict[str, object]) -> None:
+        """Each approach saves columns of its own, which the file gains with the first row that has them."""
+        log = self._logs[STATE]
+        if new := [name for name in row if name not in log.header]:
+            self.undo_edits()
+            self.sync()
+            log.add_columns(new)
+        self._waiting[STATE].append([elapsed, *(row.get(name, "") for name in log.header[1:])])
 
     def sync_configs(self) -> None:
         self._logs[CONFIGS].sync()

@@ -25,7 +25,7 @@ _FORMULA = re.compile(r"'*(?:[=@]|[-+].*[(|!])")
 _MAY_BE_FORMULA = re.compile(r"[=@(|!]")
 _SURE_ENDINGS = {"runs.csv": rb",\r?$", "trajectory.csv": rb",\d\r?$"}
 SMALL_FILE = 2**20
-NEW_COLUMNS = {"runs.csv": 2, "state.csv": 3}  # since format version 1
+NEW_COLUMNS = {"runs.csv": 2}  # since format version 1
 csv.field_size_limit(2**30)
 
 
@@ -66,6 +66,14 @@ def lacks_only_its_newline(path: Path, line: bytes, width: int) -> bool:
     """Whether a last line with no line end is surely a whole row, as some editors leave it, and not a torn one."""
     ending = _SURE_ENDINGS.get(path.name)
     return bool(ending and re.search(ending, line)) and line.count(b'"') % 2 == 0 and len(split_row(line)) == width
+
+
+def header_of(path: Path) -> list[str]:
+    """Empty if the file has no whole first line."""
+    with suppress(FileNotFoundError), fresh(path).open("rb") as file:
+        if (line := file.readline()).endswith(b"\n"):
+            return split_row(line)
+    return []
 
 
 def stored_columns(path: Path, header: Sequence[str]) -> int:
@@ -132,10 +140,10 @@ def last_rows(path: Path, column: str) -> list[dict[str, str]]:
 
 
 class CsvLog:
-    def __init__(self, path: Path, header: Sequence[str], *, fence: bool = False, widen: bool = False) -> None:
+    def __init__(self, path: Path, header: Sequence[str], *, fence: bool = False) -> None:
         """With `fence`, the file is replaced by a copy, out of reach of an earlier writer that may be alive.
 
-        A file of an earlier format gets the columns that it lacks with `widen`, and otherwise keeps its own.
+        A file of an earlier format keeps its own columns, and new rows are cut to fit.
         """
         self.path, self.header = path, header
         if not fresh(path).exists():
@@ -144,10 +152,6 @@ class CsvLog:
             with replacing(path) as draft:
                 shutil.copy(path, draft)
         self._width = stored_columns(path, header)
-        if widen and self._width < len(header):
-            rows = [header, *read_rows(path, header, list)]
-            write_text(path, _encode(rows))
-            self._width = len(header)
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
         self._unsynced = self._torn = False
         self._backup: IO[bytes] | None = None
@@ -202,6 +206,15 @@ class CsvLog:
                 raise OSError(error.errno, error.strerror, str(self.path)) from None
         self.size, self._torn = self.size + len(data), False
 
+    def add_columns(self, names: list[str]) -> None:
+        """Rewrites the file with these columns, which are empty in its rows so far."""
+        rows = [[*self.header, *names], *([*row, *[""] * len(names)] for row in self.read(list))]
+        write_text(self.path, _encode(rows))
+        self.header, self._width = rows[0], len(rows[0])
+        self._drop_backup(for_good=False)
+        self._reopen()
+        self._back_up(b"")
+
     def _back_up(self, data: bytes) -> None:
         """Keeps a nameless copy of the file, since an editor that saves in place wipes out the newest rows."""
         try:
@@ -246,6 +259,9 @@ class CsvLog:
             _copy(self._backup.fileno() if self._backup else self._descriptor, file.fileno())
             with suppress(FileNotFoundError):
                 shutil.copyfile(self.path, self.path.with_name(self.path.name + ".edited"))
+        self._reopen()
+
+    def _reopen(self) -> None:
         with suppress(OSError):
             os.close(self._descriptor)
         self._descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND)

@@ -22,8 +22,8 @@ from ..scenario.source import Source
 from ..scenario.validate import validate
 from ..space import parse
 from ..space.model import Space
+from ..target.identity import SolverFiles, changed_file
 from ..textfile import read_text
-from ..worker.identity import SolverFiles, changed_file
 from . import checkpoint, lock
 from .csvlog import read_rows
 from .files import fresh, write_text
@@ -111,6 +111,14 @@ class RunDirectory:
         text = read_text(self.path / SPACE, self.name, parse.MAX_MEGABYTES)
         return text, parse.parse_space(text, self.path / SPACE, scenario.grid_points)
 
+    def instances(self) -> tuple[Instances, Instances]:
+        """The frozen lists of training and test instances."""
+        try:
+            lists = json.loads(fresh(self.path / LISTS).read_bytes())
+            return Instances.from_json(lists["train"]), Instances.from_json(lists["test"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
+
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
         """The frozen problem, with `--set` applied but not saved."""
         manifest = self.manifest()
@@ -131,11 +139,7 @@ class RunDirectory:
             scenario = scenario.model_copy(update={"execdir": str(find_execdir(scenario, source))})
         checkpoint.check_complete(self.path)
         text, space = self.space(scenario)
-        try:
-            lists = json.loads(fresh(self.path / LISTS).read_bytes())
-            train, test = (Instances.from_json(lists[name]) for name in ("train", "test"))
-        except (ValueError, KeyError, TypeError):
-            raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
+        train, test = self.instances()
         if any(source.place(name).startswith("--") for name in _TEST_KEYS):
             known = [*train.names, *test.names]
             test = with_known_names(read_instances(scenario, source, "test_"), known, Path(scenario.execdir or ""))

@@ -4,28 +4,18 @@ import re
 import signal
 from typing import NamedTuple
 
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run, RunKey
-from .command import Command, to_number
+from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run
+from ..target.answer import Answer, to_number
+from ..target.command import Command
+from ..target.target import Target
 from .gap import Gap
-from .protocol import RESULT_FORMS, Answer, Target
+from .orders import Order
 
 KILLED = "it was killed by signal 9, as the kernel does when memory runs out"
 # A shell exits with 128 + N when signal N has killed the program that it ran.
 _FATAL = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGKILL, signal.SIGSEGV}
 _CRASH_REPORT = re.compile(rb"^Traceback \(most recent call last\)|Segmentation fault|core dumped", re.MULTILINE)
 OWN_LIMIT = 0.98  # of the cutoff; a solver's timer and ours do not start at the same moment
-
-
-class Order(NamedTuple):
-    """A run that a worker is to do. A control run is stopped after `patience` seconds of wall time."""
-
-    key: RunKey
-    cap: float | None
-    purpose: str
-    alone: bool
-    info: str
-    active: dict[str, str]
-    patience: float | None = None
 
 
 class Ending(NamedTuple):
@@ -46,7 +36,7 @@ def interpret(order: Order, target: Target, ending: Ending, gap: Gap) -> tuple[R
     if target.command:
         answer, silence = _command_answer(target.command, ending, cutoff, quality=target.quality)
     else:
-        answer, form = ending.answer or Answer(), RESULT_FORMS[target.protocol]
+        answer, form = ending.answer or Answer(), target.dialect.result_form
         silence = f"it exited with status {ending.code} and left no valid result line on stdout, of the form `{form}`"
         if answer.runtime == 0 and not target.quality:
             answer = answer._replace(runtime=round(gap.runtime_behind_zero(ending.wall), 6))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import mailbox
+from ..messages import Died
 from . import tree
 from .serve import Worker
 
@@ -84,5 +85,5 @@ def _guard(child: int, out: int) -> int:
     if code:
         tree.kill_descendants()
         cause = f"it was killed by signal {-code}" if code < 0 else f"it exited with status {code}"
-        mailbox.append(out, b"!\n" + mailbox.encode([["died", cause]]), sync=True)
+        mailbox.append(out, b"!\n" + mailbox.encode([Died(cause)]), sync=True)
     return 1 if code else 0

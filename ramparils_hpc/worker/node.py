@@ -4,14 +4,8 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-
-class Node(NamedTuple):
-    host: str
-    job_id: str
-    cpu_model: str
-    slots: int
+from ..messages import Node
 
 
 def job_id() -> str:

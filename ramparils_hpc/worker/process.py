@@ -8,11 +8,13 @@ import time
 from contextlib import suppress
 
 from ..records import Run
+from ..target.answer import Answer
+from ..target.output import Lines
+from ..target.target import Target, plain_words
 from . import tree
-from .ending import Ending, Order, interpret
+from .ending import Ending, interpret
 from .gap import Gap
-from .output import Lines
-from .protocol import Answer, Target, plain_words
+from .orders import Order
 from .stopwatch import Stopwatch
 
 TAIL, USUAL_PIPE, LARGE_PIPE = 2000, 2**16, 2**20

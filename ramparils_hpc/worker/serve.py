@@ -5,18 +5,19 @@ import os
 import select
 import signal
 import time
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
 from .. import mailbox
-from ..mailbox import Message
-from ..records import CAPPED, CONTROL, CRASHED, OBSERVED, SOLVED, UNSOLVED, Run, RunKey
+from ..messages import Beat, Bye, Closing, Crowded, Done, Greeting, Hello, LowerBound, SolverSeen, ToDriver
+from ..records import CAPPED, CONTROL, CRASHED, SOLVED, UNSOLVED, Run, RunKey
+from ..target.answer import Answer
+from ..target.identity import SolverFiles
+from ..target.target import Target
 from . import node
-from .ending import KILLED, Order, observation
-from .identity import SolverFiles
+from .ending import KILLED, observation
+from .orders import OrderTaker
 from .process import Process
-from .protocol import Answer, Target
 from .slots import Slots
 
 STALL = 1.5
@@ -28,25 +29,24 @@ OOM_MEMORY = 2.0  # a crash this soon after the kernel killed a process for memo
 _BELL_IN, _BELL_OUT = 0, 1
 
 
-class Worker:
+class Worker(OrderTaker):
     """With `attached`, stdin and stdout are pipes to a driver on this machine, which ring when there is mail."""
 
     def __init__(self, stem: Path, out: int, size: int, deadline: float, scratch: Path, *, attached: bool) -> None:
+        super().__init__(poll_interval=0.1)
         self._inbox = mailbox.Reader(stem.with_suffix(".in"), replaceable=True)
         self._out, self._deadline, self._attached = out, deadline, attached
         self._node = node.describe(size)
         self._poller = select.epoll()
         self._slots = Slots(size, scratch, self._poller)
-        self._queue: deque[Order] = deque()
-        self._outbox: list[Message] = []
+        self._outbox: list[ToDriver] = []
         self._held: list[tuple[float, Run, str]] = []
-        self._active: dict[str, str] = {}
         self._target: Target | None = None
         self._solver: SolverFiles | None = None
         self._oom_kills, self._oom_seen, self._next_oom_look = node.oom_kills(), -math.inf, 0.0
         self._leaving = ""
         self._signalled = False
-        self._interval, self._orphan_exit = 0.1, math.inf
+        self._orphan_exit = math.inf
         self._heard = self._spoke = self._found = self._awake = self._next_read = time.monotonic()
         self._wake, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -67,7 +67,7 @@ class Worker:
             for process, run, cause in self._slots.reap():
                 self._conclude(process, run, cause, now)
             if self._signalled:
-                self._outbox.append(["bye", "a signal ended it, as on preemption or scancel"])
+                self.say(Bye("a signal ended it, as on preemption or scancel"))
                 self._flush(now)
                 return
             if now >= self._next_read:
@@ -75,7 +75,7 @@ class Worker:
             self._watch(now)
             self._fill(now)
             self._flush(now)
-        self._outbox.append(["bye", self._leaving])
+        self.say(Bye(self._leaving))
         self._flush(time.monotonic())
 
     def _wait(self) -> float:
@@ -108,11 +108,11 @@ class Worker:
         # A wrapper that reads the wall clock has counted a freeze as solving.
         tainted = process.paused and (run.outcome == CRASHED or run.runtime > 1.05 * run.wall_time)
         if tainted and run.outcome != CAPPED:
-            self._hand_back(process.order)
+            self.hand_back(process.order)
             return
         out_of_memory = run.outcome == CRASHED and self._ran_out_of_memory(now)
         if (out_of_memory or cause.startswith(KILLED)) and process.had_neighbours and run.purpose != CONTROL:
-            self._outbox.append(["crowded", self._placed(run)])
+            self.say(Crowded(self._placed(run)))
             return
         if out_of_memory and cause.startswith(KILLED):
             run, cause = run._replace(status="MEMOUT", outcome=UNSOLVED, runtime=run.wall_time, censored=True), ""
@@ -129,72 +129,55 @@ class Worker:
             self._oom_kills, self._oom_seen = kills, now
         return now - self._oom_seen < OOM_MEMORY
 
-    def _placed(self, run: Run) -> tuple[object, ...]:
-        return *run[:OBSERVED], self._node.host, self._node.job_id
+    def say(self, message: ToDriver) -> None:
+        self._outbox.append(message)
 
-    def _hand_back(self, order: Order) -> None:
-        self._outbox.append(["returned", order.key, order.purpose])
+    def _placed(self, run: Run) -> Run:
+        return run._replace(host=self._node.host, job_id=self._node.job_id)
 
     def _report(self, run: Run, cause: str, release: float | None = None) -> None:
         if release is not None:
             self._held.append((release, run, cause))
         elif run.outcome == SOLVED or not self._signalled:
-            self._outbox.append(["done", self._placed(run), cause])
+            self.say(Done(self._placed(run), cause))
 
     def _read_inbox(self, now: float) -> None:
-        self._next_read = now + self._interval
+        self._next_read = now + self.poll_interval
         messages = []
         with suppress(OSError):
             messages = self._inbox.read()
             self._found = now
-        for (kind, *body), _ in messages:
+        for message, _ in messages:
             self._heard = now
-            if kind == "run":
-                key, cap, purpose, alone, info, changes = body
-                self._active = {name: value for name, value in (self._active | changes).items() if value is not None}
-                self._queue.append(Order(RunKey(*key), cap, purpose, alone, info, self._active))
-            elif kind == "control":
-                key, patience, info, active = body
-                self._queue.appendleft(Order(RunKey(*key), None, CONTROL, False, info, active, patience))
-            elif kind in ("cancel", "recall"):
-                self._withdraw(RunKey(*body[0]), started_too=kind == "cancel")
-            elif kind == "beat":
-                self._interval = body[0]
-            elif kind == "quit":
-                self._leave("it was dismissed", cancel=True)
-            elif kind == "driver":
-                self._greet(*body)
+            self.obey(message)
         if now - self._heard > self._orphan_exit or now - self._found > MISSING_INBOX:
             self._leave("its driver went silent", cancel=False)
 
-    def _greet(self, token: str, target: Message, orphan_exit: float) -> None:
-        self._target, self._orphan_exit = Target.from_json(target), orphan_exit
-        self._queue.clear()
-        self._active = {}
-        os.chdir(self._target.execdir)
-        call = self._target.command.line if self._target.command else self._target.algo
-        self._solver = SolverFiles(call, Path(self._target.execdir), self._target.depends_on)
+    def greet(self, greeting: Greeting) -> None:
+        target = self._target = greeting.target
+        self._orphan_exit = greeting.orphan_exit
+        os.chdir(target.execdir)
+        call = target.command.line if target.command else target.algo
+        self._solver = SolverFiles(call, Path(target.execdir), target.depends_on)
         keys = [process.order.key for process in self._slots.running.values() if process.order.purpose != CONTROL]
         keys += [run.key for _, run, _ in self._held if run.purpose != CONTROL]
-        self._outbox.append(["hello", token, self._node, keys])
-        self._outbox.append(["solver", self._solver.identity])
+        self.say(Hello(greeting.token, self._node, keys))
+        self.say(SolverSeen(self._solver.identity))
         if self._leaving:
-            self._outbox.append(["closing"])
+            self.say(Closing())
 
-    def _withdraw(self, key: RunKey, *, started_too: bool) -> None:
-        for order in self._queue:
-            if order.key == key and order.purpose != CONTROL:
-                self._queue.remove(order)
-                self._hand_back(order)
-                return
+    def stop_run(self, key: RunKey) -> None:
         for process in self._slots.running.values():
-            if started_too and process.order.key == key and process.order.purpose != CONTROL:
+            if process.order.is_for(key):
                 process.stop("CAPPED", self._slots.gap)
+
+    def quit(self) -> None:
+        self._leave("it was dismissed", cancel=True)
 
     def _leave(self, reason: str, *, cancel: bool) -> None:
         if not self._leaving:
             self._leaving = reason
-            self._outbox.append(["closing"])
+            self.say(Closing())
         if cancel:
             for process in self._slots.running.values():
                 process.stop("CAPPED", self._slots.gap)
@@ -203,9 +186,9 @@ class Worker:
         if due := [process for process in self._slots.running.values() if process.due <= now]:
             self._slots.sort_orphans()
             for process in due:
-                interval = 0.0 if self._attached else self._interval
+                interval = 0.0 if self._attached else self.poll_interval
                 if bound := process.check(now, self._slots.gap, interval, len(self._slots.running)):
-                    self._outbox.append(["progress", process.order.key, round(bound, 6)])
+                    self.say(LowerBound(process.order.key, round(bound, 6)))
         if now >= self._next_oom_look:
             self._ran_out_of_memory(now)
         held, self._held = self._held, []
@@ -213,17 +196,17 @@ class Worker:
             self._report(run, cause, release if release > now else None)
 
     def _fill(self, now: float) -> None:
-        while self._queue and self._target and (self._leaving or self._slots.fits(self._queue[0])):
-            order = self._queue.popleft()
+        while self.queue and self._target and (self._leaving or self._slots.fits(self.queue[0])):
+            order = self.queue.popleft()
             if now + self._target.wall_limit(order.key.cutoff) > self._deadline:
                 self._leave(mailbox.TIME_IS_UP, cancel=False)
             if self._leaving:
-                self._hand_back(order)
+                self.hand_back(order)
                 continue
             try:
                 self._slots.start(order, self._target)
             except BlockingIOError:  # out of processes, which is not the solver's fault
-                self._queue.appendleft(order)
+                self.queue.appendleft(order)
                 return
             except OSError as error:
                 self._report(
@@ -234,9 +217,9 @@ class Worker:
         if not self._outbox and now - self._spoke < mailbox.BEAT:
             return
         if self._solver and self._solver.look():  # ahead of the results, which may be the changed solver's
-            rest = [message for message in self._outbox if message[0] != "solver"]
-            self._outbox = [["solver", self._solver.identity], *rest]
-        mailbox.append(self._out, mailbox.encode(self._outbox or [["beat"]]), sync=not self._attached)
+            rest = [message for message in self._outbox if not isinstance(message, SolverSeen)]
+            self._outbox = [SolverSeen(self._solver.identity), *rest]
+        mailbox.append(self._out, mailbox.encode(self._outbox or [Beat()]), sync=not self._attached)
         self._outbox.clear()
         self._spoke = now
         if self._attached:

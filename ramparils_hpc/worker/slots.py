@@ -11,11 +11,11 @@ from itertools import count
 from pathlib import Path
 
 from ..records import SOLVED, Run
+from ..target.target import Target
 from . import node, tree
-from .ending import Order
 from .gap import Gap
+from .orders import Order
 from .process import Process
-from .protocol import Target
 
 
 class Slots:

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...mailbox import Message
+from ...messages import Greeting, from_json
 from ...store.files import write_text
 from ...worker.launch import JOB_START_VARIABLE, become_worker
 from .. import files
@@ -61,7 +61,7 @@ class Recipe(NamedTuple):
         )
 
 
-def submit(batch: Path, recipe: Recipe, count: int, greeting: Message, excluded: list[str]) -> None:
+def submit(batch: Path, recipe: Recipe, count: int, greeting: Greeting, excluded: list[str]) -> None:
     """As many of `count` as Slurm will take in one array."""
     while count > 1:
         refusal = commands.trial(recipe.options | {"array": f"0-{count - 1}"}).error
@@ -84,6 +84,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     order = json.loads((folder / ORDER).read_bytes())
     try:
-        submit(folder, Recipe(*order["recipe"]), order["count"], order["greeting"], order["excluded"])
+        submit(folder, Recipe(*order["recipe"]), order["count"], from_json(order["greeting"]), order["excluded"])
     except (RuntimeError, OSError) as error:  # submitit's failures are RuntimeErrors
         sys.exit(str(error))

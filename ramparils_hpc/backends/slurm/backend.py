@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from ...errors import TuningError
-from ...mailbox import Message
+from ...messages import Greeting, to_json
 from ...scenario.schema import Scenario, Slurm
 from ...worker.launch import HOME
 from .. import files
@@ -53,7 +53,7 @@ class SlurmBackend:
         time.sleep(max(0.0, self._last_wake + seconds - self.now()))
         self._last_wake = self.now()
 
-    def inherit(self, greeting: Message, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
+    def inherit(self, greeting: Greeting, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
         links = files.take_over(self._folder, greeting, offsets, sync=True)
         current = {batch for batch in {link.stem.parent for link in links} if self._register(batch)}
         self._last_query, self._used = 0.0 if links else self.now(), bool(links)
@@ -68,12 +68,12 @@ class SlurmBackend:
         self._jobs |= {files.name_of(stem): job for stem, job in stems.items() if stem.with_suffix(".out").exists()}
         return list(stems) if array.Recipe(*record["recipe"]) == self._recipe else []
 
-    def launch(self, count: int, greeting: Message) -> list[Link]:
+    def launch(self, count: int, greeting: Greeting) -> list[Link]:
         if self._submission:
             return self._collect(*self._submission) if self._submission[0].done(SUBMISSION_TIMEOUT) else []
         if count and self.now() >= self._next_launch:
             batch, self._used, self._excluding = files.new_batch(self._folder), True, self.placement.excluded
-            order = {"recipe": self._recipe, "count": count, "greeting": greeting, "excluded": self._excluding}
+            order = {"recipe": self._recipe, "count": count, "greeting": to_json(greeting), "excluded": self._excluding}
             (batch / array.ORDER).write_text(json.dumps(order))
             command = [sys.executable, "-m", array.__name__, str(batch)]
             self._submission = commands.Call(command, self._recipe.options | {"signal": "", "output": ""}, HOME), batch

@@ -1,1 +1,1 @@
-"""`approach: racing`: a model proposes, a matched race decides."""
+"""Racing: a surrogate proposes challengers, and matched runs decide whether one replaces the incumbent."""

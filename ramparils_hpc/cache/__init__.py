@@ -1,0 +1,1 @@
+"""Results that are shared between tuning runs."""

@@ -1,0 +1,85 @@
+"""A snapshot in words, for the progress display, `status` and the summary."""
+
+from collections.abc import Sequence
+
+from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
+from ..store.status import PENDING, Snapshot
+from ..units import clock, count
+
+
+def budget(now: Snapshot) -> str:
+    limit = f" of {clock(now.tuner_timeout)}" if now.tuner_timeout else ""
+    return f"{now.budget_spent:.0%} spent, {clock(now.elapsed)}{limit}, {now.core_hours:.3g} core-hours"
+
+
+def runs(now: Snapshot) -> str:
+    parts = [f"{now.outcomes[kind]:,} {kind}" for kind in (SOLVED, UNSOLVED, CRASHED, CAPPED) if now.outcomes.get(kind)]
+    lost = f"; {now.lost_runs:,} lost with their workers" if now.lost_runs else ""
+    cached = f"; {now.cached_runs:,} of them from the cache" if now.cached_runs else ""
+    counted = f"{now.runs:,} ({', '.join(parts)}{cached}{lost})" if parts else "0"
+    beside = [count(now.control_runs, "control run")] * bool(now.control_runs)
+    beside += [f"{now.voided_runs:,} voided"] * bool(now.voided_runs)
+    return f"{counted}, and besides {' and '.join(beside)}" if beside else counted
+
+
+def faults(now: Snapshot) -> list[tuple[str, str]]:
+    waiting = [("Waiting", f"{name}: {reason}") for name, reason in now.faulty_nodes.items()]
+    return waiting[:3] + [("Dropped", f"{name}: {reason}") for name, reason in now.dropped_nodes.items()]
+
+
+def slots(now: Snapshot) -> str:
+    return f"{now.slots_busy} of {now.slots} busy, {now.busy_share:.0%} overall"
+
+
+def workers(now: Snapshot) -> str:
+    if now.state == PENDING and now.workers_running:
+        return "any that are left wait for the driver"
+    reasons = f" ({', '.join(now.pending_reasons)})" if now.pending_reasons else ""
+    return f"{now.workers_running} running, {now.workers_pending} pending{reasons}"
+
+
+def score(now: Snapshot, of: int | None = None) -> str:
+    """One comparison with the default, on the runs that both have. `of` is the number of runs that there are."""
+    ours, theirs, total = now.matched_score, now.default_score, f" of {of:,}" if of else ""
+    if now.score is None:
+        return "no score yet"
+    if ours is None or theirs is None or now.is_start:
+        alone = "" if now.is_start else "; the default has none of them yet"
+        return f"{now.objective} {significant(now.score)[0]} on {count(now.n_runs, 'run')}{total}{alone}"
+    ratio = f", a speed-up of {theirs / ours:.2f}x" if now.objective.endswith("runtime") and ours > 0 else ""
+    own, default = significant(ours, theirs)
+    shared = f"on {count(now.matched_runs, 'run')}{total} that both have"
+    return f"{now.objective} {own} against the default's {default}{ratio}, {shared}"
+
+
+def significant(*numbers: float) -> list[str]:
+    """In three significant digits, or in as many more as it takes to tell unequal numbers apart."""
+    for digits in range(3, 13):
+        texts = [f"{float(f'{number:.{digits}g}'):.12g}" for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
+
+
+def rows(now: Snapshot) -> list[tuple[str, str]]:
+    parts = (budget, workers, slots, runs, score)
+    labels = "Budget", "Workers", "Slots", "Runs", "Incumbent"
+    return [*zip(labels, (part(now) for part in parts), strict=True), *faults(now)]
+
+
+def aligned(table: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def line(now: Snapshot) -> str:
+    if not now.workers_running:
+        return f"waiting for workers: {workers(now)}"
+    if now.faulty_nodes and not now.slots:
+        return f"waiting, with the clock stopped, for {faults(now)[0][1]}"
+    if now.study:
+        return now.study
+    return (
+        f"{now.budget_spent:.0%} of budget | slots {now.slots_busy}/{now.slots} | {count(now.runs, 'run')} | "
+        f"incumbent: {score(now)}"
+    )

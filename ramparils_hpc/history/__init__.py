@@ -1,0 +1,1 @@
+"""What is known of the runs so far and what follows from it, whichever search asks."""

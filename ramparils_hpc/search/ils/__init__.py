@@ -1,0 +1,1 @@
+"""Iterated local search, as in ParamILS and RamParILS."""

@@ -1,0 +1,109 @@
+"""One search, as its approach sees it. A tuning run has one of these for each of its `repeats`."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, Generic
+
+from ..history.comparison import Comparison
+from ..history.order import PairOrder
+from ..history.runhistory import RunHistory
+from ..scenario.schema import Scenario
+from ..space.model import Config, Space
+from .budget import Budget
+from .deepening import Phase
+from .state import Event, NewIncumbent, S, Score, State
+from .want import Need, T, Want, covers, requests
+
+Background = Callable[[Callable[[], Any]], Future[Any]]
+
+
+def at_once(work: Callable[[], T]) -> Future[T]:
+    done: Future[T] = Future()
+    done.set_result(work())
+    return done
+
+
+@dataclass
+class Setting:
+    """What all searches of a tuning run have in common. Only the tuner changes it."""
+
+    scenario: Scenario
+    space: Space
+    start: Config
+    history: RunHistory
+    order: PairOrder
+    phases: list[Phase]
+    budget: Budget
+    background: Background  # runs slow work, in a thread if the driver has one
+    slots: int = 1  # the runs of one search that can go at once
+    width: int = 1  # and that the workers can take now, with their queues
+
+
+class Search(Generic[S]):
+    """One search, as its approach sees it.
+
+    The approach reads `results`, `state` and `setting`. It saves its state with `commit`, and records a new best with
+    `set_incumbent`, or with `move_to` if its saved position is to move there too. `note` logs an event, of a kind that
+    `display/journal.py` has words for.
+    """
+
+    def __init__(self, setting: Setting, state: S, trajectory: Iterable[NewIncumbent] = ()) -> None:
+        self.setting, self.state, self.trajectory = setting, state, list(trajectory)
+        self.scenario, self.space, self.start = setting.scenario, setting.space, setting.start
+        self.results = Comparison(setting.history, setting.order, self.phase.cutoff)
+        self.refuted = setting.history.jury.refuted
+        self.outbox: list[State | NewIncumbent | Event] = []
+        self._evals, self._capped = state.evals, state.capped
+        setting.order.in_use[state.repeat] = state.fidelity
+
+    @property
+    def phase(self) -> Phase:
+        return self.setting.phases[self.state.phase]
+
+    def rng(self, *purpose: object) -> Random:
+        """A generator that depends only on the seed, the search, the phase and `purpose`, so none has to be saved."""
+        return Random("/".join(map(str, (self.scenario.num_run, self.state.repeat, self.state.phase, *purpose))))
+
+    def commit(self, state: S | None = None, /, **changes: Any) -> None:
+        """Saves the next step: the given state or else the current one, with these fields changed."""
+        counts: dict[str, Any] = {"step": self.state.step + 1, "evals": self._evals, "capped": self._capped}
+        self.state = replace(state or self.state, **counts, **changes)
+        self.results.set_cutoff(self.phase.cutoff)
+        self.setting.order.in_use[self.state.repeat] = self.state.fidelity
+        self.outbox.append(self.state)
+
+    def set_incumbent(self, config: Config, n: int) -> None:
+        """Makes the configuration the incumbent. It must have finished the first n runs, which are the evidence."""
+        entry = NewIncumbent(config, self.results.score(config.id, n), n)
+        self.trajectory.append(entry)
+        self.outbox.append(entry)
+        if config != self.state.incumbent:
+            self.commit(self.state.with_incumbent(config))
+
+    def move_to(self, config: Config, n: int) -> None:
+        """Makes the configuration the incumbent, and has the approach go on from there."""
+        self.set_incumbent(config, n)
+        self.commit(self.state.centred())
+
+    def note(self, kind: str, **facts: Any) -> None:
+        self.outbox.append(Event(kind, facts))
+
+    def tally(self, *, evals: int = 0, capped: int = 0) -> None:
+        """Counts comparisons for the log's summary. The counts are saved with the next commit."""
+        self._evals += evals
+        self._capped += capped
+
+    def score(self, config: Config, n: int) -> Score:
+        missing = self.results.count_missing(config.id, n)
+        return Score((self.results.bound if missing else self.results.score)(config.id, n), n - missing, n)
+
+    def want(self, needs: Iterable[Need]) -> Want:
+        """Asks for the runs that these needs still lack, in their order."""
+        merged: dict[str, Need] = {}
+        for need in needs:
+            if need.config.id not in merged or need[1:] > merged[need.config.id][1:]:
+                merged[need.config.id] = need
+        runs = requests(self.results, merged.values(), "search", pruning=self.scenario.pruning)
+        return Want(runs, covers(self.results, merged))

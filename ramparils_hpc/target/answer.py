@@ -1,0 +1,21 @@
+"""What a solver says of its run."""
+
+import math
+from typing import NamedTuple
+
+NO_BOUND = -1e30  # solvers print a quality of this size to mean that they have none
+
+
+class Answer(NamedTuple):
+    status: str = ""
+    runtime: float = math.nan
+    quality: float = math.nan
+    runhash: str = ""
+
+
+def to_number(text: object) -> float:
+    """NaN for anything but a number."""
+    try:
+        return float(str(text))
+    except ValueError:
+        return math.nan
