@@ -38,7 +38,7 @@ class _Commands(click.Group):
 
 
 def _give_up_stdout() -> None:
-    """Or Python would try to flush it once more as it exits, and print a traceback."""
+    """Abandons a broken stdout, or Python would flush it once more as it exits and print a traceback."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 

@@ -83,7 +83,7 @@ def _load(folder: RunDirectory) -> Frames:
 
 
 def _configs(folder: RunDirectory, scenario: Scenario) -> pd.DataFrame:
-    """With the values as the solver got them, even if another program has saved the file since."""
+    """Reads configs.csv, with the values as the solver got them even if another program has saved the file since."""
     space = folder.space(scenario)[1]
     configs = read_frame(folder.path / checkpoint.CONFIGS, dict.fromkeys(["config_id", *space.parameters], str))
     respelt = any(
@@ -112,7 +112,10 @@ def _costs(runs: pd.DataFrame, objective: Objective, cutoff: float) -> Any:
 
 
 def read_frame(path: Path, types: dict[str, Any]) -> pd.DataFrame:
-    """pandas would take a torn last row for a whole one, and `010` or `None` for anything but text."""
+    """Reads one of a run's CSVs.
+
+    Plain `read_csv` would take a half-written last row for a whole one, and would not keep `010` or `None` as text.
+    """
     data = fresh(path).read_bytes() if path.exists() else b""
     whole = data[: data.rfind(b"\n") + 1]
     if lacks_only_its_newline(path, data[len(whole) :], len(types)):

@@ -9,7 +9,7 @@ FEWEST_COMPARISONS = 3
 
 
 def dead_parameters(hashes: Mapping[str, Mapping[tuple[str, int], str]], configs: Mapping[str, Config]) -> list[str]:
-    """Those that never changed what the solver did, among configurations that differ in nothing else."""
+    """The parameters that never changed what the solver did, among configurations that differ in nothing else."""
     same: Counter[str] = Counter()
     alive: set[str] = set()
     others: dict[tuple[str, int], dict[tuple[str, int], str]] = {}

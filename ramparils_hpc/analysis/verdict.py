@@ -24,7 +24,10 @@ Floats = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True)
 class Verdict:
-    """Pairs are (default, tuned). `gain` is a speed-up for runtimes, and a difference for qualities."""
+    """The result of the held-out test.
+
+    Each pair of numbers is (default, tuned). `gain` is a speed-up for runtimes, and a difference for qualities.
+    """
 
     objective: str
     instances: int
@@ -94,7 +97,7 @@ class Verdict:
 
 
 def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: float) -> Verdict | None:
-    """None unless both configurations have finished all test runs."""
+    """Compares the winner with the default on the test set. None unless both have finished all test runs."""
     scenario, ids = problem.scenario, (problem.start.id, winner.id)
     objective, pairs, cutoff = Objective.of(scenario), held_out_pairs(scenario, problem.test), scenario.cutoff_time
     own = [run for run in runs if run.config_id in ids]
@@ -145,7 +148,7 @@ def _aggregate(objective: Objective) -> Callable[..., Any]:
 
 
 def _by_instance(names: Sequence[str], costs: Floats, objective: Objective) -> Floats:
-    """Runs on one instance are not independent, so they are resampled as one."""
+    """Groups the test runs by instance. Runs on one instance are not independent, so they are resampled as one."""
     groups: dict[str, list[float]] = {}
     for name, cost in zip(names, costs.tolist(), strict=True):
         groups.setdefault(name, []).append(cost)
@@ -154,7 +157,10 @@ def _by_instance(names: Sequence[str], costs: Floats, objective: Objective) -> F
 
 
 def interval(before: Floats, after: Floats, objective: Objective) -> tuple[float, float] | None:
-    """A paired bootstrap. For means it is studentised, since plain percentiles are too narrow for heavy tails."""
+    """The confidence interval of the gain.
+
+    A paired bootstrap. For means it is studentised, since plain percentiles are too narrow for heavy tails.
+    """
     size = len(before)
     if size < FEWEST_INSTANCES:
         return None

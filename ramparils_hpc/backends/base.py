@@ -54,7 +54,7 @@ class Backend(Protocol):
     def wait(self, seconds: float) -> None: ...
 
     def inherit(self, greeting: Greeting, offsets: Mapping[str, int]) -> list[tuple[Link, bool]]:
-        """The workers of earlier drivers, and whether each may be kept."""
+        """Finds the workers of earlier drivers, and tells whether each may be kept."""
 
     def launch(self, count: int, greeting: Greeting) -> list[Link]:
         """Asks for `count` more workers, without blocking. Returns those granted since the last call."""

@@ -44,14 +44,17 @@ def name_of(stem: Path) -> str:
 
 
 def new_batch(folder: Path) -> Path:
-    """Never a name that was used before: a reused job id in a reused folder would find old files."""
+    """Makes a folder for a batch of workers.
+
+    Its name was never used before, since a reused job id in a reused folder would find old files.
+    """
     batch = folder / f"w{secrets.token_hex(4)}"
     batch.mkdir(parents=True)
     return batch
 
 
 def create_mailbox(stem: Path, greeting: Greeting) -> None:
-    """Both files exist before anyone looks for them, since NFS remembers missing names."""
+    """Creates a worker's two files before anyone looks for them, since NFS remembers that a name was missing."""
     with replacing(stem.with_suffix(".in"), durable=False) as draft:
         draft.write_bytes(mailbox.encode([greeting]))
     if not stem.with_suffix(".out").exists():
@@ -70,7 +73,7 @@ def take_over(folder: Path, greeting: Greeting, offsets: Mapping[str, int], *, s
 
 
 def discard_mailbox(folder: Path, name: str) -> None:
-    """Only once the worker is gone, and its results are durable in runs.csv."""
+    """Deletes a worker's files. Call it only once the worker is gone and its results are safely in runs.csv."""
     for suffix in (".out", ".in"):
         (folder / name).with_suffix(suffix).unlink(missing_ok=True)
 

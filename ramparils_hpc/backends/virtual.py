@@ -21,7 +21,7 @@ Machine = Callable[[str, float, Answer], Answer]
 
 
 class VirtualWorker(OrderTaker):
-    """It is also the driver's link to itself, since there is no mailbox between them."""
+    """A simulated worker. It is also the driver's link to it, since there is no mailbox between them."""
 
     def __init__(self, backend: "VirtualBackend", name: str, host: str, greeting: Greeting) -> None:
         super().__init__(poll_interval=0.0)
@@ -125,7 +125,10 @@ class VirtualBackend:
         queue_wait: float = 0.0,
         machine: Machine = lambda host, now, answer: answer,
     ) -> None:
-        """`latency` is that of an order. With `polled`, results wait for the driver's next poll, as on a cluster."""
+        """`latency` is the time that an order takes to reach a worker.
+
+        With `polled`, results wait for the driver's next poll, as on a cluster.
+        """
         self.solver, self.workers, self.slots = solver, workers, slots
         self.polled, self.latency, self.queue_wait = polled, latency, queue_wait
         self.reasons: list[str] = []

@@ -118,7 +118,10 @@ class Cache:
                 self._remember(entry, self._log.path)
 
     def _claim_file(self) -> CsvLog:
-        """The lock numbers the writers in turn. Where it fails, exclusive creation still gives each its own file."""
+        """Picks a cache file that only this driver writes to.
+
+        A lock numbers the writers in turn. Where locks do not work, exclusive creation still gives each its own file.
+        """
         lock = FileLock(self._folder / "lock", timeout=5, fallback_to_soft=False)
         with suppress(Timeout, OSError, NotImplementedError):
             lock.acquire()
@@ -139,7 +142,7 @@ class Cache:
 
 
 def _parse(cells: list[str]) -> Entry:
-    """A row of format version 1 lacks the last two cells."""
+    """Reads one row of a cache file. A row of format version 1 lacks the last two cells."""
     config, instance, digest, seed, cutoff, status, runtime, quality, runhash, solver, cpu = [*cells, "", ""][:11]
     key = intern(config), intern(instance), intern(digest), int(seed), float(cutoff)
     numbers = float(runtime or "nan"), float(quality or "nan")

@@ -103,7 +103,7 @@ def _try_start(problem: Problem, findings: Findings, *, slurm: bool) -> Run:
 
 
 def _missing_file(problem: Problem, instance: str) -> str:
-    """Only a hint, since an instance need not be a file."""
+    """A hint if the instance's file is missing. It is no error, since an instance need not be a file."""
     if os.path.exists(problem.execdir / instance):
         return ""
     return f"\nThere is no file '{instance}'. If instances are files, list them by their paths from {problem.execdir}."
@@ -187,7 +187,7 @@ class _TrialLog(Journal):
 
 
 def _run_all(problem: Problem, requests: list[Request], *, slurm: bool) -> dict[RunKey, tuple[Run, str]]:
-    """Through a real driver and worker, in a temporary folder."""
+    """Runs the trials through a real driver and worker, in a temporary folder."""
     section = problem.scenario.slurm if slurm else None
     section = section and section.model_copy(update={"workers": 1, "slots": min(section.slots, len(requests))})
     keys = {"slurm": section, "cutoff_time": requests[0].key.cutoff, "debug_log": None, "error_log": None}

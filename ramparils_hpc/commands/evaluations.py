@@ -48,5 +48,5 @@ def ablate(path: Path, overrides: Sequence[str], runs: int, *, as_json: bool) ->
 
 
 def _strict(text: str) -> str:
-    """JSON has no NaN."""
+    """The JSON text with null in place of NaN, which strict JSON does not have."""
     return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)

@@ -33,7 +33,10 @@ LEFT JOIN strategies ON strategies.hash = strategy_hash
 
 
 def import_cache(file: Path, problem: Problem) -> str:
-    """The results are taken to be those of the wrapper and the instances as they are now."""
+    """Copies a RamParILS cache into the scenario's cache.
+
+    The results are taken to be those of the wrapper and the instances as they are now.
+    """
     named = problem.scenario.cache_db.lower() != NO_CACHE
     cache_db = locate(problem.scenario.cache_db, problem.execdir) if named else file
     target, ids, runs, total = problem.target, {}, [], 0
@@ -58,7 +61,7 @@ def import_cache(file: Path, problem: Problem) -> str:
 
 
 def _rows(file: Path) -> Iterator[dict[str, Any]]:
-    """From a copy, since even reading a database with a write-ahead log changes its files."""
+    """Reads the database's rows from a copy, since even reading one with a write-ahead log changes its files."""
     if not file.is_file():
         raise InputError(file, "there is no such file. Name RamParILS's cache, usually *.dbcache.")
     with tempfile.TemporaryDirectory() as folder:
@@ -75,7 +78,7 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
 
 
 def _config_id(stored: str | None, space: Space) -> str | None:
-    """RamParILS's own hashes are not portable, so they are worked out again from the values."""
+    """A configuration's id, worked out from its values, since RamParILS's own hashes are not portable."""
     pairs = json.loads(stored or "{}")
     values = {name: space.parameters[name].spelling(text) for name, text in pairs.items() if name in space.parameters}
     config = space.config({name: value for name, value in values.items() if value is not None})

@@ -25,7 +25,10 @@ def _has_driver(directory: RunDirectory, now: Snapshot) -> bool:
 
 
 def observe(directory: RunDirectory) -> Iterator[Snapshot]:
-    """The run as it is now, each time. It writes nothing, and asks Slurm only about a driver that is not running."""
+    """Yields the run's current status, again and again.
+
+    It writes nothing, and asks Slurm only about a driver that is not running.
+    """
     directory.manifest()
     job, asked = None, -STEADY_QUERY
     while True:
@@ -66,7 +69,7 @@ def describe(now: Snapshot) -> str:
 
 
 def watch(directory: RunDirectory, *, as_json: bool) -> None:
-    """Until the run has no driver and expects none."""
+    """Shows the run's status until it has no driver and expects none."""
     from rich.live import Live
 
     with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:

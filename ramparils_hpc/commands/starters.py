@@ -16,7 +16,7 @@ _PROGRAMS = {"minisat"}
 
 
 def write_example(name: str, folder: Path) -> str:
-    """Returns what to do next."""
+    """Writes the example into a folder. Returns the text that tells the user what to do next."""
     names = [entry.name for entry in resources.files(_PACKAGE).iterdir() if (entry / "generate.py").is_file()]
     if name not in names:
         raise InputError(name, f"there is no such example. {suggest(name, sorted(names))}")

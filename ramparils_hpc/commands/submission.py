@@ -20,7 +20,7 @@ from ..store.status import Snapshot
 
 
 def submit(directory: RunDirectory, intake: Start | Resume) -> str:
-    """Returns the job's id."""
+    """Checks the run and submits its driver. Returns the job's id."""
     problem, progress = intake.preview(directory), Progress(quiet=True)
     scenario = problem.scenario
     if scenario.slurm:
@@ -52,7 +52,7 @@ def submit(directory: RunDirectory, intake: Start | Resume) -> str:
 
 
 def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
-    """The scripts and the cost. It writes nothing, and needs no Slurm."""
+    """The sbatch scripts and what the run would cost. It writes nothing, and needs no Slurm."""
     problem = intake.preview(directory)
     scenario = problem.scenario
     name = directory.job_name() if directory.exists else "ramparils-RUN"
@@ -69,7 +69,10 @@ def dry_run(directory: RunDirectory, intake: Start | Resume) -> str:
 
 
 def most_core_hours(problem: Problem, now: Snapshot) -> tuple[float, float]:
-    """For the workers and for the driver, if all workers stay up until the budget ends and every test run times out."""
+    """The most core-hours that the workers and the driver can take.
+
+    That is if all workers stay up until the budget ends, and every test run times out.
+    """
     scenario = problem.scenario
     testing = math.ceil(2 * len(held_out_pairs(scenario, problem.test)) / scenario.slots) * scenario.wall_limit
     longest = min(

@@ -52,7 +52,7 @@ class Journal(ExitStack):
         self.keep(line)
 
     def keep(self, text: str) -> None:
-        """For text that reaches the terminal some other way."""
+        """Writes text to the log alone, since it reaches the terminal some other way."""
         for file in self._files:
             _write(file, text + "\n")
 
@@ -121,7 +121,7 @@ def changes(old: Config, new: Config) -> str:
 
 
 def _line(event: Event) -> str:
-    """The `ils:` lines have RamParILS's form, which people's scripts read."""
+    """The log line for an event. The `ils:` lines have RamParILS's form, which people's scripts read."""
     match event:
         case Event("move", {"old": old, "new": new, "score": score}):
             return f"ils: bls improvement score={score} changes: {changes(old, new)}"

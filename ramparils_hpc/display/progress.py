@@ -77,7 +77,7 @@ class Progress:
             self._live = None
 
     def _terminal_closed(self) -> None:
-        """The run goes on unseen."""
+        """Stops the display when the terminal is gone. The run goes on."""
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         self._quiet = True

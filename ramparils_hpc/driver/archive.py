@@ -26,7 +26,10 @@ Numbers = NDArray[np.integer[Any]]
 
 
 class Archive(Mapping[str, list[Run]]):
-    """Each configuration's runs, read from their places in the file."""
+    """The recorded runs of a long runs.csv.
+
+    A configuration's rows are read from the file when they are first needed.
+    """
 
     def __init__(self, folder: Path, numbers: dict[str, int], owners: Numbers, offsets: Numbers) -> None:
         self._folder, self._numbers = folder, numbers
@@ -70,7 +73,10 @@ def take_in(folder: Path, size: int, ledger: Ledger, history: RunHistory, voided
 
 
 def _blocks(folder: Path, size: int) -> Iterator[tuple[pd.DataFrame, Numbers, Position]]:
-    """Rows, the offset of each, and the position after them. It ends early at a block that needs a closer look."""
+    """Reads the file in blocks. Yields each block's rows, the offset of each row, and the position after them.
+
+    It ends early at a block that has to be read row by row.
+    """
     names = list(Run._fields[: stored_columns(folder / RUNS, Run._fields)])
     with (folder / RUNS).open("rb") as file:
         end = Position(len(file.readline()), 2)

@@ -32,11 +32,14 @@ class Dispatcher:
         self._configs: dict[RunKey, Config] = {}
 
     def config_of(self, run: Run) -> Config | None:
-        """Of a run that has ended. None if an earlier driver started it."""
+        """The configuration of a run that has ended. None if an earlier driver started the run."""
         return self._configs.pop(run.key, None)
 
     def dispatch(self, want: Want, held: Collection[RunKey], runs_left: float) -> bool:
-        """`held` runs have crashed and are being looked into. Returns whether there is anything to wait for."""
+        """Starts the wanted runs and cancels the others. Returns whether there is anything to wait for.
+
+        `held` runs have crashed and are being looked into, so they are not started again.
+        """
         pool, capacity = self._pool, self._pool.capacity
         wanted = list(islice(want.runs, max(1, capacity) + 1))
         listed = {request.key for request in wanted}
@@ -73,7 +76,7 @@ class Dispatcher:
         return spare
 
     def _note_starts(self, requests: list[Request]) -> None:
-        """A configuration is on disk before any worker can report a result under its id."""
+        """Records the configurations of new runs, so that each is on disk before a worker can report on it."""
         if not requests:
             return
         checkpoint, flights = self._checkpoint, self._pool.flights

@@ -40,7 +40,7 @@ class Ledger:
         self.elapsed = largest(runs.elapsed, charged, self.elapsed)
 
     def void(self, run: Run, *, added: bool) -> None:
-        """The budget gets back what the run took."""
+        """Gives back to the budget what a voided run took."""
         self.voided += 1
         if run.purpose not in CHARGED:
             return

@@ -46,7 +46,10 @@ RARELY = 50_000  # new objects between garbage collections
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """The history is many small objects and no cycles. At its usual pace, the collector takes an eighth of the time."""
+    """Makes Python's garbage collector run less often.
+
+    The history has many small objects and no cycles. At its usual pace, the collector takes an eighth of the time.
+    """
     young, *older = gc.get_threshold()
     if not 0 < young < RARELY:  # the caller's choice, or another driver's in this process
         yield
@@ -158,7 +161,7 @@ class Driver:
             pool.backend.wait(pool.pause if self._dispatch(want) else 0.001)
 
     def close(self, *, dismiss: bool) -> None:
-        """Without `dismiss`, the workers go on and wait for the next driver."""
+        """Ends the work of the pool. Without `dismiss`, the workers go on and wait for the next driver."""
         self._thread.close()
         self.pool.close(dismiss=dismiss)
         self._review()
@@ -170,7 +173,7 @@ class Driver:
             self._save()
 
     def _dispatch(self, want: Want) -> bool:
-        """Returns whether there is anything to wait for."""
+        """Hands out the wanted runs. Returns whether there is anything to wait for."""
         monitor, held = self.monitor, self.monitor.site.held
         if want is not SETTLE:
             monitor.before_runs()
@@ -200,7 +203,7 @@ class Driver:
         return not self.evaluation and self.tuner.may_prove_noisy
 
     def _pass_time(self, *, settling: bool) -> None:
-        """The budget's clock stands while no worker can do runs."""
+        """Advances the budget's clock, which stands still while no worker can do runs."""
         now, pool = self.pool.backend.now(), self.pool
         slots = sum(member.slots for member in pool.roster.members.values() if member.host not in pool.paused)
         if not (self.evaluation or self.monitor.blocks or (settling and self._is_out_of_time)):

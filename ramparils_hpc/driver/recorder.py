@@ -23,11 +23,14 @@ class Recorder:
             reuse.set_solver(monitor.inquiries.solver.id)
 
     def was_voided(self, run: Run) -> bool:
-        """By an earlier driver, whose worker still has the result in its mailbox."""
+        """Whether the result is voided already, as by an earlier driver whose worker still has it in its mailbox."""
         return bool(self._voided and run.worker) and run.origin in self._voided
 
     def file(self, *, is_evaluating: bool) -> tuple[list[tuple[Run, Config | None]], bool]:
-        """Returns the new results, and whether any recorded one was withdrawn."""
+        """Writes what the monitor has found to the CSVs.
+
+        Returns the new results, and whether a recorded one was voided.
+        """
         site, solver = self._monitor.site, self._monitor.inquiries.solver
         findings = site.findings
         if solver.unsaved and solver.identity is not None:
@@ -53,7 +56,10 @@ class Recorder:
         return [(report.run, config) for report, config in findings.accepted], bool(withdrawn)
 
     def _withdraw(self, withdrawals: list[Withdrawal], *, is_evaluating: bool) -> bool:
-        """A test or an ablation leaves the search's results as they are, since the winner has been picked."""
+        """Voids recorded results, and returns whether there were any.
+
+        A test or an ablation leaves the search's results as they are, since the winner has been picked.
+        """
         doomed = {run.origin: (run, w.reason) for w in withdrawals for run in w.runs}
         spans: dict[str, list[Withdrawal]] = {}
         for withdrawal in withdrawals:
@@ -86,7 +92,10 @@ class Recorder:
             self._ledger.void(run, added=added)
 
     def save_steps(self, tuner: Tuner) -> None:
-        """They reach the disk with the checkpoint's next sync, after the results that they rely on."""
+        """Queues the searches' new states for the checkpoint.
+
+        They reach the disk with its next sync, after the results that they rely on.
+        """
         elapsed, seconds = round(self._ledger.elapsed, 3), round(self._ledger.solver_seconds, 3)
         for repeat, event in tuner.take_events():
             if isinstance(event, Event):

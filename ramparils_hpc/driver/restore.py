@@ -53,7 +53,7 @@ def restore(problem: Problem, folder: Path, ledger: Ledger, background: Backgrou
 
 
 def _replay(folder: Path, history: RunHistory, ledger: Ledger, memory: int) -> deque[Run]:
-    """Returns the latest runs, as many as the approach learns from."""
+    """Reads the recorded runs back. Returns the latest, as many as the approach learns from."""
     voided = checkpoint.read_voided(folder)
     for run in voided.values():
         ledger.void(run, added=False)

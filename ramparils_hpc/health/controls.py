@@ -68,7 +68,10 @@ class Allowance:
             self.charge(run, failed=run.outcome == CRASHED)
 
     def charge(self, run: Run, *, failed: bool = False) -> None:
-        """Controls that fail are free, or one outage would leave nothing for the rest of the run."""
+        """Counts a control against the allowance.
+
+        Controls that fail are free, or one outage would leave nothing for the rest of the run.
+        """
         self.all_runs += 1
         if failed:
             return

@@ -82,7 +82,7 @@ class Inquiries:
         return run
 
     def discard(self, origins: set[Origin]) -> None:
-        """These results do not count any more, so they cannot serve as controls."""
+        """Stops using these results as controls, since they do not count any more."""
         self.good.discard(origins)
         self._elders = [known for known in self._elders if known.run.origin not in origins]
         self.verified |= not self.good.runs
@@ -107,11 +107,11 @@ class Inquiries:
         return Fault(BROKEN, f"{what} ends as {run.status} now") if run.outcome == UNSOLVED and not unlucky else None
 
     def works(self, host: Host, delay: float = 0.0) -> Inquiry[bool]:
-        """After a failure another run is tried, in case that one was at fault."""
+        """Whether a control succeeds on the node. After a failure another is tried, in case that run was at fault."""
         return bool((yield from self.control(host, self.good.runs[host.failed_controls % len(self.good.runs)], delay)))
 
     def try_crash(self, host: Host) -> Inquiry[None]:
-        """A configuration is blamed if its crash comes again, between two controls that pass."""
+        """Finds out whose fault a crash is. The configuration is blamed if it recurs between two controls that pass."""
         site, suspect = self.site, host.suspects[0]
         crash = suspect.report.run
         if self.good.runs and not (yield from self.works(host)):
@@ -131,7 +131,7 @@ class Inquiries:
         site.close_cases(host, suspect.symptom)
 
     def _acquit(self, host: Host, suspect: Suspect, again: Report) -> None:
-        """The repetition takes the place of the crash. A node on which this keeps happening is dropped."""
+        """Replaces a crash that did not recur by its repetition. A node on which this keeps happening is dropped."""
         site = self.site
         cause = suspect.report.cause.partition("\n")[0]
         self.false_symptoms.add(suspect.symptom)
@@ -146,7 +146,10 @@ class Inquiries:
             site.drop(host, Fault(BROKEN, f"runs crash there that work on other nodes: {cause}"))
 
     def watch(self, host: Host) -> Inquiry[None]:
-        """One round for a node that is down. It comes back if it passes, and is dropped if only others do."""
+        """Tests a node that is down.
+
+        It comes back if it passes, and is dropped if it keeps failing while others pass.
+        """
         site, fault = self.site, host.fault
         assert fault
         delay = min(max(FIRST_PAUSE, (site.now() - host.down_at) / 10), LONGEST_PAUSE)
@@ -213,7 +216,10 @@ class Inquiries:
         return True
 
     def check_surprise(self, host: Host) -> Inquiry[None]:
-        """A solver that has lost its licence may claim success at once. Then this run, or a control, will differ."""
+        """Checks a success that came suspiciously fast, by repeating it and a control.
+
+        A solver that has lost its licence may claim success at once.
+        """
         known = host.surprise
         assert known
         yield from self.routine(host)
@@ -271,7 +277,10 @@ class Inquiries:
         return True
 
     def _compare_speeds(self, host: Host, yardstick: Known) -> Inquiry[None]:
-        """The standard is the fastest node, or with five or more the one that a quarter of them beat."""
+        """Compares the node's time for the yardstick run with that of a standard node.
+
+        The standard is the fastest node, or with five or more the one that a quarter of them beat.
+        """
         site = self.site
         timed = [h for h in site.hosts.values() if h.yardstick is yardstick.run and h.timings and not h.fault]
         if len(timed) < 2:
@@ -316,7 +325,7 @@ class Inquiries:
 
 
 def _began(run: Run) -> float:
-    """On the budget's clock. The node may have changed at any time since."""
+    """When the run began, on the budget's clock. The node may have changed at any time since."""
     return run.elapsed - run.wall_time
 
 

@@ -88,7 +88,7 @@ class Monitor:
             inquiries.good.offer(run, config)
 
     def _holds(self, host: Host, report: Report, config: Config | None) -> bool:
-        """A crash passes at once if others like it have proved to be a configuration's."""
+        """Whether the crash is held back for an inquiry. It is not if others like it proved to be a configuration's."""
         inquiries, run = self.inquiries, report.run
         if config is None:
             self.site.findings.voided.append((run, "it crashed under an earlier driver, and cannot be looked into"))
@@ -112,7 +112,7 @@ class Monitor:
         return (self._needed and not self.inquiries.verified) or bool(self.site.pool.paused and not self.site.working)
 
     def before_runs(self) -> None:
-        """Recorded results are checked only if runs are to be added to them."""
+        """Notes that runs are about to be added. Only then do the recorded results have to be checked."""
         self._needed = True
 
     def settle(self) -> bool:
@@ -127,7 +127,7 @@ class Monitor:
         return True
 
     def stop_settling(self) -> None:
-        """Crashes that are still held are voided, and will be run again if they are wanted."""
+        """Ends the wait for inquiries. Crashes that are still held are voided, and run again if they are wanted."""
         for host in self.site.hosts.values():
             if any(not suspect.recorded for suspect in host.suspects):
                 self._close(host.name)

@@ -108,7 +108,7 @@ class Comparison:
         self._records.pop(config_id, None)
 
     def _enter(self, record: Record, run: Run) -> None:
-        """Of duplicates, the first finished run counts."""
+        """Enters a run in a configuration's record. Of duplicates, the first finished run counts."""
         if run.outcome == CAPPED:
             self._enter_bound(record, (run.instance, run.seed), run.runtime)
             return

@@ -16,7 +16,7 @@ INVALID = math.nan
 
 
 class Objective(ABC):
-    """Each method takes one run or a DataFrame of them; see `columns`."""
+    """The rule for what a run costs. Each method takes one run or a DataFrame of them; see `columns`."""
 
     quality: ClassVar[bool]  # false if the cost is the runtime, so that a run in progress gives a lower bound on it
 
@@ -42,7 +42,7 @@ class Objective(ABC):
 
     @abstractmethod
     def _value(self, runs: Runs, cutoff: float) -> Values:
-        """That cost, for a run that does."""
+        """What the run costs under the cutoff, provided that `settles` holds for it."""
 
     @abstractmethod
     def succeeded(self, runs: Runs) -> Values:
@@ -62,5 +62,5 @@ class Objective(ABC):
         return value
 
     def cost(self, run: Run, cutoff: float) -> float | None:
-        """Of one run. None if the run does not settle it."""
+        """The cost of one run. None if the run does not tell it, as a capped run does not."""
         return self.value(run, cutoff) if self.settles(run, cutoff) else None

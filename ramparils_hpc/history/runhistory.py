@@ -14,7 +14,7 @@ from .objective import Objective
 
 @dataclass
 class Totals:
-    """Of all runs. Only `reported_time` includes capped ones."""
+    """Sums over all runs. Only `reported_time` includes capped ones."""
 
     finished: int = 0
     crashed: int = 0
@@ -40,7 +40,7 @@ class Totals:
 
     @property
     def start_up(self) -> float:
-        """Of a typical run."""
+        """The start-up time of a typical run."""
         return self.start_up_time / max(1, self.succeeded)
 
 
@@ -80,7 +80,7 @@ class RunHistory:
         return {*self._runs, *self.archive}
 
     def add(self, run: Run, config: Config | None = None) -> None:
-        """The `config` is known for a new run, but not for one that is read back."""
+        """Adds a result. The `config` is known for a new run, but not for one that is read back."""
         self._take_totals(run)
         kind = run.instance, run.seed, run.cutoff, run.status, run.outcome
         number = self._kind_numbers.setdefault(kind, len(self._kinds))
@@ -124,7 +124,7 @@ class RunHistory:
             follower.raise_bound(key.config_id, pair, runtime)
 
     def runs_of(self, config_id: str) -> Iterator[Run]:
-        """In the order in which they were recorded. Only the fields that a cost depends on are filled in."""
+        """The configuration's runs in the order of recording. Only the fields that a cost depends on are filled in."""
         for run in self.archive.get(config_id, ()):
             self._note_if_provisional(run)
             yield run

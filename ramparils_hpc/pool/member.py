@@ -70,7 +70,7 @@ class Member:
         return self.node.host if self.node else ""
 
     def end_control(self, key: RunKey, report: Report | None) -> None:
-        """A control that an earlier driver asked for is of no interest."""
+        """Takes the result of a control. One that an earlier driver asked for is ignored."""
         if control := next((control for control in self.controls if control.key == key), None):
             self.controls.remove(control)
             control.lost = report is None or self.dismissed

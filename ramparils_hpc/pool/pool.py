@@ -70,20 +70,20 @@ class Pool:
 
     @property
     def interval(self) -> float:
-        """Between two looks at a mailbox. Long runs and many workers both spare the file server."""
+        """The seconds between two looks at a mailbox. It grows with run time and workers, to spare the file server."""
         wanted = max(self._typical / POLLS_PER_RUN, len(self.roster.members) / POLLS_PER_SECOND, FASTEST_POLL)
         return min(wanted, SLOWEST_POLL) if self.backend.polled else LOCAL_WAIT
 
     @property
     def pause(self) -> float:
-        """Between two turns of the driver. While all workers are queued, it grows with their wait."""
+        """The seconds between two turns of the driver. While all workers are queued, it grows with their wait."""
         members = self.roster.members.values()
         if not members or not self.backend.polled or any(member.node for member in members):
             return self.interval
         return max(self.interval, min(member.next_read for member in members) - self.backend.now())
 
     def _depth(self, slots: int) -> int:
-        """A worker's slots, and enough queued runs to bridge the round trip of a result."""
+        """How many runs a worker is given: one per slot, and enough queued to last until its next orders arrive."""
         latency = 2 * self.interval if self.backend.polled else LOCAL_LATENCY
         return slots + self.prefetching * min(math.ceil(PREFETCH * slots * latency / self._typical), max(slots, 64))
 
@@ -115,7 +115,7 @@ class Pool:
         self._wait_while(lambda m: m.node is not None and m.state != UP, 2 * SLOWEST_POLL + 2)
 
     def close(self, *, dismiss: bool) -> None:
-        """Without `dismiss`, workers go on and wait for the next driver."""
+        """Ends the workers. Without `dismiss`, they go on and wait for the next driver."""
         try:
             if dismiss:
                 for member in self.roster.members.values():
@@ -134,7 +134,7 @@ class Pool:
             self.backend.wait(min(self.interval, 0.1))
 
     def poll(self) -> None:
-        """Adds to `results` and `bounds`."""
+        """Reads the workers' messages, and adds what they report to `results` and `bounds`."""
         now = self.backend.now()
         for member in list(self.roster.members.values()):
             if now >= member.next_read:
@@ -200,7 +200,7 @@ class Pool:
             member.reserved &= not flight.alone
 
     def _lose(self, member: Member, died: bool) -> None:
-        """The worker's runs are simply wanted again."""
+        """Forgets a worker that is gone. Its runs need no repair, since the search still wants them."""
         self.lost += min(len(member.runs), member.slots)
         for key, flight in islice(member.runs.items(), member.slots * died):
             self._strikes[key] += len(member.runs) == 1 or self._strikes[key] < STRIKES_TO_ISOLATE
@@ -216,14 +216,17 @@ class Pool:
         member.reserved = False
 
     def cancel(self, keys: Iterable[RunKey]) -> None:
-        """A run stays in flight until its worker answers, so that it is never in two places."""
+        """Asks a worker to stop the run.
+
+        It counts as in flight until the worker answers, so it never runs in two places.
+        """
         for key in keys:
             member = self.flights[key].member
             if member.runs.pop(key, None):
                 member.outbox.append(Cancel(key))
 
     def start_control(self, member: Member, key: RunKey, config: Config, patience: float) -> Control:
-        """The run takes the worker's next free slot, and is stopped after `patience` seconds."""
+        """Starts a control run in the worker's next free slot. It is stopped after `patience` seconds."""
         member.controls.append(control := Control(key))
         member.outbox.append(StartControl(key, patience, self._info.get(key.instance, ""), config.active))
         return control
@@ -233,7 +236,10 @@ class Pool:
         self.cancel([key for key, flight in self.flights.items() if flight.member.host == host])
 
     def assign(self, wanted: list[Request], spare: list[Request]) -> list[Request]:
-        """Returns the requests that found room. Workers fill in order, so that the last can be given back."""
+        """Gives requests to workers, and returns those that found room.
+
+        Workers are filled in order, so that the last ones fall idle and can be given back.
+        """
         now, up = self.backend.now(), self.usable
         given: list[Request] = []
         for requests, depth in ((wanted, int), (wanted, self._depth), (spare, int)):
@@ -255,7 +261,7 @@ class Pool:
         return given
 
     def _rebalance(self, up: list[Member]) -> None:
-        """A prefetched run must not wait behind long ones while another worker has a free slot."""
+        """Recalls runs that are queued behind long ones while another worker has a free slot."""
         free = sum(max(0, member.slots - len(member.runs)) for member in up if not member.reserved)
         for member in up if free else ():
             for key, flight in islice(member.runs.items(), member.slots, member.slots + free):
@@ -265,7 +271,7 @@ class Pool:
                     member.outbox.append(Recall(key))
 
     def send(self, *, starved: bool) -> None:
-        """`starved` means that more runs are wanted than there is room for."""
+        """Sends the workers their new orders. `starved` means that more runs are wanted than there is room for."""
         self.roster.maintain(starved=starved)
         self._flush()
 

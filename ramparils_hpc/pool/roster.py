@@ -56,7 +56,7 @@ class Roster:
             self._say(f"Worker {member.link.name} is up: host={node.host} job={node.job_id} cpu={node.cpu_model}")
 
     def credit(self, member: Member) -> None:
-        """A worker has started for good once it has done a run."""
+        """Notes that the worker has done a run, which proves that it started properly."""
         if not member.productive:
             member.productive = True
             self._faults.clear()
@@ -90,7 +90,7 @@ class Roster:
         return [(self.members[name], fault) for name, fault in endings if name in self.members]
 
     def farewell(self, member: Member, reason: str, *, died: bool) -> None:
-        """The worker's own last word. If it never started, its log will say more once the backend sees it end."""
+        """Takes a worker's last message. If it never started, its log will say more once the backend sees it end."""
         if member.node:
             killed = died and "signal" in reason
             fault = "Its set-up left it no time for a whole run. Raise slurm.time." if reason == TIME_IS_UP else None

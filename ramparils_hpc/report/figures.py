@@ -76,7 +76,7 @@ def trajectory(reported: Sequence[ReportedRun]) -> Figure | None:
 
 
 def _costs(tuned: ReportedRun) -> Any:
-    """Default and tuned as two rows. Runtimes are shown without their penalty."""
+    """The costs of the default and of the winner, as two rows. Runtimes are shown without their penalty."""
     costs = np.array(tuned.pairs())
     return np.clip(costs, QUICKEST, tuned.problem.scenario.cutoff_time) if tuned.is_runtime else costs
 

@@ -29,7 +29,7 @@ _TEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def write_report(directories: Sequence[RunDirectory]) -> Path:
-    """Into the first directory. Returns the page."""
+    """Writes the HTML report into the first directory, and returns its path."""
     reported = [ReportedRun.read(directory) for directory in directories]
     home = Path(directories[0].name)
     try:

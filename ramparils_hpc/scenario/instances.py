@@ -113,7 +113,10 @@ def with_known_names(listed: Instances, known: Iterable[str], execdir: Path) -> 
 
 
 def _note_missing(rows: dict[str, str], execdir: Path, source: Source) -> None:
-    """An instance need not be a file. But where the others are, one that is not is likely a slip."""
+    """Notes listed instances that are not files.
+
+    An instance need not be a file. But where the others are, one that is not is likely a slip.
+    """
     sample = list(rows.items())[:: -(-len(rows) // CHECKED_FILES)]
     missing = [f"{place}: there is no file {name}" for place, name in sample if not os.path.exists(execdir / name)]
     if 0 < len(missing) < len(sample):
@@ -132,7 +135,7 @@ def _matches(pattern: str, execdir: Path) -> list[str]:
 
 
 def _columns(rows: dict[str, str], execdir: Path, *, seeds: bool) -> Instances:
-    """`[seed] name [information]`, split at spaces or as quoted CSV."""
+    """Reads lines of the form `[seed] name [information]`, split at spaces or as quoted CSV."""
 
     def split(line: str) -> list[str]:
         if line.startswith('"') or ',"' in line:

@@ -39,7 +39,7 @@ def check_program(scenario: Scenario, place: str) -> None:
 
 
 def check_dependencies(scenario: Scenario, place: str) -> None:
-    """On Slurm, a name or an absolute path may exist on the nodes alone."""
+    """Checks that the entries of `depends_on` exist. On Slurm, a name or absolute path may be on the nodes alone."""
     for name in scenario.depends_on:
         elsewhere = scenario.slurm and (os.path.isabs(name) or "/" not in name)
         if not (
@@ -53,12 +53,15 @@ def _named_files(scenario: Scenario, *, on_path: bool = False) -> Iterator[tuple
 
 
 def wrapper_digests(scenario: Scenario) -> dict[str, str]:
-    """Of the scripts and programs that the call names. Its other files may be logs, which do change."""
+    """Digests of the scripts and programs that the call names. Its other files may be logs, which do change."""
     return {word: digest(path) for word, path in _named_files(scenario) if is_program(path)}
 
 
 def fingerprint(scenario: Scenario) -> str:
-    """Of the call, and of the files that it names. It names the call's folder in a cache, so it must stay the same."""
+    """A hash of the call and of the files that it names.
+
+    It is the name of the call's folder in a cache, so it must stay the same between releases.
+    """
     files = _named_files(scenario, on_path=True)
     digests = [digest(path) for _, path in files if is_program(path) or not LOG.search(path.name)]
     keys = ["algo", "command", "protocol", "cutoff_length", "grace", "memory_limit", "param_format", "param_formats"]
@@ -69,7 +72,10 @@ def fingerprint(scenario: Scenario) -> str:
 
 
 def wrapper_version(scenario: Scenario) -> str:
-    """Its reply to `--version`. A wrapper without that word would take it for an instance, and is not asked."""
+    """The wrapper's reply to `--version`.
+
+    A wrapper whose text lacks that word would take it for an instance, and is not asked.
+    """
     files = (path for _, path in _named_files(scenario) if is_program(path) and path.stat().st_size < HALF_SAMPLE)
     if not (scenario.algo and any(b"--version" in path.read_bytes() for path in files)):
         return ""
@@ -97,13 +103,13 @@ def _ask_version(algo: str, execdir: str | None) -> str:
 
 
 def instance_digest(instance: str, execdir: Path) -> str:
-    """Empty if the name is no readable file."""
+    """A digest of the instance's file. Empty if the name is no readable file."""
     path = execdir / instance
     return digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else ""
 
 
 def stamped_digest(instance: str, execdir: Path) -> str:
-    """With the file's size and time, so that a resume need not read it again."""
+    """The digest with the file's size and time, so that a resume need not read the file again."""
     content = instance_digest(instance, execdir)
     return content and f"{content}:{stamp(execdir / instance)}"
 

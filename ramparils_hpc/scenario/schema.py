@@ -94,7 +94,7 @@ Options = dict[Annotated[str, AfterValidator(_option)], Annotated[bool | Line, B
 
 
 def key(default: Any, description: str, *, mutable: bool = False, **limits: Any) -> Any:
-    """A `mutable` key may change when a run is resumed."""
+    """Declares a scenario key. A `mutable` key may change when a run is resumed."""
     return Field(default, description=description, json_schema_extra={"mutable": mutable}, **limits)
 
 

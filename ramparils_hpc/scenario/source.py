@@ -64,7 +64,7 @@ def from_mapping(mapping: Mapping[str, object], name: str = "scenario") -> Sourc
 
 
 def parse_yaml(text: str, name: str) -> Source:
-    """Every scalar stays the text that was typed, so `off`, `1.10` and `010` survive."""
+    """Parses a scenario's YAML. Every scalar stays the text that was typed, so `off`, `1.10` and `010` survive."""
     source = Source(name, places={(): f"{name}:1"})
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:

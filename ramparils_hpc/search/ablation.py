@@ -43,7 +43,7 @@ class Walk:
         return self._results.score(config.id, self._n)
 
     def _level(self, config: Config) -> float:
-        """On the scale on which gains add up: runtimes multiply."""
+        """The score on a scale on which gains add up. For runtimes, whose gains multiply, that is the logarithm."""
         score = self._score(config)
         return score if self._results.objective.quality else math.log(score + 1e-6)
 

@@ -11,7 +11,7 @@ from .want import Step
 
 
 class Approach(ABC, Generic[S]):
-    """One of these lives as long as its search, and only `run` has to be written."""
+    """The base of all search strategies. An instance lives as long as its search. Only `run` has to be written."""
 
     state_type: ClassVar[type[State]] = State
 

@@ -45,7 +45,10 @@ class CrossCheck:
         )
 
     def _of_start(self) -> Request | None:
-        """The start is the best witness, and the final race needs these runs of it anyway."""
+        """A run of the starting configuration that checks an answer.
+
+        The start is the most trusted witness, and the final race needs these runs of it anyway.
+        """
         search, results = self._search, self._search.results
         for index in islice(results.missing(search.start.id, results.finished(search.state.incumbent.id)), REACH):
             if search.setting.history.jury.rests_on_trust(results.pairs[index].instance):
@@ -53,7 +56,10 @@ class CrossCheck:
         return None
 
     def _of_other(self) -> Request | None:
-        """Where all who answered share some changes: a variant of the incumbent without them. One pair a turn."""
+        """A run that checks an answer which only similar configurations have given.
+
+        The witness is the incumbent without the changes that they all share. One pair is looked at per turn.
+        """
         search, results, best = self._search, self._search.results, self._search.state.incumbent
         self._next = (self._next + 1) % max(1, min(results.finished(best.id), results.finished(search.start.id)))
         instance = results.pairs[self._next].instance

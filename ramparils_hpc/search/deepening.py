@@ -30,5 +30,5 @@ def schedule(scenario: Scenario, n: int) -> list[Phase]:
 
 
 def _ceil(number: float) -> int:
-    """Rounding must not turn log(8) / log(2) into 4."""
+    """Rounds up, but not for a floating-point error: log(8) / log(2) must give 3, and not 4."""
     return math.ceil(round(number, 9))

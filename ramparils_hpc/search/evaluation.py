@@ -14,7 +14,10 @@ from .want import Step, Want
 
 
 class Evaluation:
-    """It is asked and told as a tuner is. It has a history of its own, so that test results never reach the search."""
+    """A held-out test or an ablation, which the driver asks and tells as it does a tuner.
+
+    It has a history of its own, so that test results never reach the search.
+    """
 
     def __init__(
         self,

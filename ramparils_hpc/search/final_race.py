@@ -78,7 +78,10 @@ def race(search: Search[Any], field: list[Finalist]) -> Step[None]:
 
 
 def _on_disputed(search: Search[Any], needs: Iterable[Need]) -> dict[RunKey, Request]:
-    """A finalist may share a liar's fault and not have met the instances that show it, so those come first."""
+    """The finalists' runs on instances with contradictory answers.
+
+    They come first, since a finalist may share a liar's fault without having met the instances that show it.
+    """
     results, disputed = search.results, search.setting.history.jury.disputed
     places = (index for index, pair in enumerate(results.pairs) if pair.instance in disputed)
     runs = (

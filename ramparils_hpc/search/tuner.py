@@ -30,7 +30,10 @@ def approach_of(scenario: Scenario) -> type[Approach[Any]]:
 
 
 def is_on_fresh_runs(scenario: Scenario, state: State) -> bool:
-    """The final race of a noisy solver has runs of its own, since its finalists were picked for their luck."""
+    """Whether the final race is on new runs.
+
+    That is so for a noisy solver, since its finalists were picked partly for their luck.
+    """
     return bool(state.noise and scenario.confirm) and state.stage != SEARCH
 
 

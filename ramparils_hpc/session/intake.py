@@ -43,7 +43,10 @@ class Start:
         return problem or self.problem
 
     def _continued(self, directory: RunDirectory) -> Problem | None:
-        """None to start afresh, as a run without any result may once the user has changed something."""
+        """The problem of the run that is to go on.
+
+        None to start afresh, as a run without any result may once the user has changed something.
+        """
         if not directory.exists or _only_crashed(directory):
             return None
         try:

@@ -31,7 +31,10 @@ class Result:
 
 
 def as_yaml(values: Mapping[str, str]) -> str:
-    """Every value is quoted, so that no reader takes `off` or `1e-8` for anything but text."""
+    """The configuration as YAML.
+
+    Every value is quoted, so that no reader takes `off` or `1e-8` for anything but text.
+    """
     document = yaml.MappingNode("tag:yaml.org,2002:map", [])
     for name, value in sorted(values.items()):
         text = "tag:yaml.org,2002:str"

@@ -37,7 +37,7 @@ Say = Callable[[str], None]
 
 
 class _Stopped(Exception):
-    """By `ramparils-hpc stop`."""
+    """The user has ended the run with `ramparils-hpc stop`."""
 
 
 def drive(
@@ -228,7 +228,7 @@ class Session:
         return outcome
 
     def _hand_over(self, stop: Interrupted) -> None:
-        """Workers are left running for a driver that Slurm will start again."""
+        """Leaves the workers running, for a driver that Slurm will start again."""
         self._driver.checkpoint.sync()
         job = driver_job.OwnJob(stop.signal) if self._owns_job else None
         if job is None or job.fate in (Fate.ENDS, Fate.UNKNOWN):

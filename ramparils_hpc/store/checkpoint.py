@@ -78,7 +78,10 @@ def read_latest_runs(folder: Path) -> Iterator[Run]:
 
 
 def check_complete(folder: Path) -> None:
-    """A search that has taken steps cannot go on, or be reported, without the results that it took them on."""
+    """Refuses a run whose results are missing.
+
+    A search that has taken steps cannot go on, or be reported, without the results that it took them on.
+    """
     for name in (RUNS, CONFIGS):
         missing = not (folder / name).exists() or not (folder / name).stat().st_size
         if missing and last_rows(folder / STATE, "repeat"):
@@ -98,7 +101,7 @@ def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
 
 
 def read_trajectory(folder: Path) -> list[Incumbent]:
-    """In the order of time, however the file was sorted."""
+    """The incumbents in the order of time, however the file was sorted."""
     return sorted(read_rows(folder / TRAJECTORY, Incumbent._fields, _parse_incumbent), key=lambda row: row.elapsed)
 
 
@@ -113,7 +116,10 @@ def last_state_rows(folder: Path) -> list[dict[str, str]]:
 
 
 class Checkpoint:
-    """Runs are written as they come. Steps of the search wait for `sync`, after the results that they rely on."""
+    """Writes a run's CSVs.
+
+    Runs are written as they come. Steps of the search wait for `sync`, after the results that they rely on.
+    """
 
     def __init__(self, folder: Path, space: Space, *, fence: bool = False) -> None:
         self.folder, self._space = folder, space
@@ -151,7 +157,7 @@ class Checkpoint:
             self.undo_edits()
 
     def add_voided(self, voided: list[tuple[Run, str]]) -> None:
-        """Results that do not count, each with the reason. Those that are in runs.csv stay there."""
+        """Records results that do not count, each with the reason. Those that are in runs.csv stay there."""
         self._logs[VOIDED].append((*run, reason) for run, reason in voided)
 
     def add_controls(self, runs: list[Run]) -> None:
@@ -166,7 +172,10 @@ class Checkpoint:
         self._waiting[TRAJECTORY].append(incumbent)
 
     def add_state(self, elapsed: float, row: dict[str, object]) -> None:
-        """Each approach saves columns of its own, which the file gains with the first row that has them."""
+        """Adds a row to state.csv.
+
+        Each approach saves columns of its own, which the file gains with the first row that has them.
+        """
         log = self._logs[STATE]
         if new := [name for name in row if name not in log.header]:
             self.undo_edits()

@@ -54,7 +54,7 @@ START = Position()
 
 
 def split_row(line: bytes) -> list[str]:
-    """No cells for a line that holds no row: an empty one, or the NUL bytes that a crashed file server leaves."""
+    """The cells of a line. There are none in an empty line, or in the NUL bytes that a crashed file server leaves."""
     text = line.decode(errors="replace").rstrip("\r\n").removeprefix("\ufeff")
     if "\0" in text or not text.strip(", \t"):
         return []
@@ -69,7 +69,7 @@ def lacks_only_its_newline(path: Path, line: bytes, width: int) -> bool:
 
 
 def header_of(path: Path) -> list[str]:
-    """Empty if the file has no whole first line."""
+    """The file's column names. Empty if the file has no whole first line."""
     with suppress(FileNotFoundError), fresh(path).open("rb") as file:
         if (line := file.readline()).endswith(b"\n"):
             return split_row(line)
@@ -95,7 +95,7 @@ def read_rows(
     only: Collection[str] | None = None,
     since: Position = START,
 ) -> Iterator[T]:
-    """`only` picks rows by their first cell, before they are parsed."""
+    """Reads the file's whole rows. `only` picks rows by their first cell, before they are parsed."""
     if not path.exists():
         return
     wanted = {spelling.encode() for name in only or () for spelling in (name, f'"{name}"')}
@@ -181,7 +181,7 @@ class CsvLog:
         return read_rows(self.path, self.header, parse)
 
     def first_cells(self) -> set[str]:
-        """Of a column that needs no quotes. Wide rows are slow to split."""
+        """The first cell of each row, which must need no quotes. This is faster than splitting wide rows."""
         with fresh(self.path).open("rb") as file:
             return {
                 intern(line[: line.find(b",")].decode(errors="replace"))

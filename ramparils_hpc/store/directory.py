@@ -47,7 +47,7 @@ class RunDirectory:
         return (self.path / MANIFEST).exists() and (self.path / LISTS).exists()
 
     def make(self) -> None:
-        """Refuses a folder in which the run would overwrite the user's files."""
+        """Creates the run directory. Refuses a folder in which the run would overwrite the user's files."""
         try:
             taken = [name for name in _OURS if (self.path / name).exists()]
             if taken and not self.exists and not (self.path / lock.FOLDER).is_dir():
@@ -73,12 +73,18 @@ class RunDirectory:
         return validate(Source(str(Path(self.name, MANIFEST)), self.manifest()["scenario"]))
 
     def job_name(self) -> str:
-        """Jobs belong to a run's id and its real path, so a copy never touches those of the original."""
+        """The name of the run's Slurm jobs.
+
+        It derives from the run's id and its real path, so a copy of the folder never touches the original's jobs.
+        """
         identity = os.fsencode(f"{self.manifest()['run_id']} {self.path.resolve()}")
         return "ramparils-" + blake2b(identity, digest_size=6).hexdigest()
 
     def save(self, problem: Problem, *, given: Scenario | None = None, same_results: bool = False) -> None:
-        """`given` is the scenario as the user wrote it, by which a later `run` can tell what they have changed."""
+        """Saves the problem in the run directory.
+
+        `given` is the scenario as the user wrote it, by which a later `run` can tell what they have changed.
+        """
         manifest = (
             self.manifest()
             if self.exists
@@ -169,7 +175,7 @@ class RunDirectory:
         return problem
 
     def check_files(self, problem: Problem) -> None:
-        """Results from before and after a change to the wrapper or to an instance would not compare."""
+        """Refuses a wrapper or an instance that has changed, since results from before and after would not compare."""
         execdir = problem.execdir
         if not execdir.is_dir():
             raise InputError(self.name, f"{execdir} is gone. Name its new place: --set execdir=FOLDER")
@@ -199,7 +205,10 @@ class RunDirectory:
 
 
 def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A run keeps the defaults that it began with, or its old and new results would not compare."""
+    """Migrates the settings of a run of format version 1.
+
+    It keeps the defaults that it began with, or its old and new results would not compare.
+    """
     scenario = manifest["scenario"]
     if scenario.get("command"):
         scenario["clock"] = "cpu"

@@ -53,7 +53,7 @@ class Card(NamedTuple):
 
 
 def _start_time(pid: str) -> str:
-    """In ticks since boot. psutil's figure moves when the clock is set."""
+    """When the process started, in ticks since boot. psutil's figure moves when the clock is set."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
 
 
@@ -120,7 +120,10 @@ class DriverLock:
 
     @property
     def held(self) -> bool:
-        """A successor removes its predecessor's card. Opening it, unlike `exists`, gets past an NFS client's cache."""
+        """Whether this driver still owns the directory.
+
+        A successor removes its predecessor's card. Opening the card, unlike `exists`, gets past an NFS client's cache.
+        """
         try:
             self._card(self._me).open().close()
         except OSError as error:

@@ -51,7 +51,7 @@ class Snapshot:
 
     @classmethod
     def read(cls, path: Path) -> "Snapshot":
-        """A run does not depend on this file, so a missing or torn one reads as blank."""
+        """Reads status.json. A run does not depend on this file, so a missing or half-written one reads as blank."""
         try:
             stored = json.loads(fresh(path).read_bytes())
         except (OSError, ValueError):

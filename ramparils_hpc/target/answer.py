@@ -14,7 +14,7 @@ class Answer(NamedTuple):
 
 
 def to_number(text: object) -> float:
-    """NaN for anything but a number."""
+    """The number that the text spells, else NaN."""
     try:
         return float(str(text))
     except ValueError:

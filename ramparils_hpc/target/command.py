@@ -43,7 +43,7 @@ class Command(NamedTuple):
     answer_pattern: str | None
 
     def argv(self, key: RunKey, active: Mapping[str, str]) -> list[str]:
-        """No shell sees it, so names and values stay text."""
+        """The command's words for one run. No shell sees them, so names and values stay text."""
         values = {"instance": key.instance, "cutoff": plain(key.cutoff), "seed": str(key.seed if key.seed >= 0 else 1)}
         flags = [flag for pair in sorted(active.items()) for flag in self._flags(*pair)]
         return [part for word in words(self.line) for part in (flags if word == "{params}" else [_fill(word, values)])]
@@ -100,7 +100,7 @@ def _last_lines(lines: bytes) -> bytes:
 
 
 def _keep_last(pattern: re.Pattern[str], lines: bytes, found: dict[str, str], kind: str, *, cut: bool) -> None:
-    """The last lines are searched first, which mostly spares the rest."""
+    """Keeps the pattern's last match. The last lines are searched first, which mostly spares searching the rest."""
     for part in (_last_lines(lines), lines) if len(lines) > SHORT_OUTPUT else (lines,):
         text = part.decode(errors="replace")
         if matches := [match for match in pattern.finditer(text) if not (cut and match.end() == len(text))]:

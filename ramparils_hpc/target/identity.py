@@ -41,7 +41,7 @@ def stamp(path: Path) -> str:
 
 
 def digest(path: Path) -> str:
-    """Of the content; above 64 MB, of the size and both ends."""
+    """A hash of the file's content; above 64 MB, of its size and both ends."""
     return _read_digest(path, stamp(path))
 
 

@@ -7,7 +7,7 @@ _TERMINAL_CODE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([0-B])")
 
 
 class Lines:
-    """A carriage return ends a line too, since progress bars redraw with it."""
+    """Splits output into lines. A carriage return ends a line too, since progress bars redraw with it."""
 
     def __init__(self) -> None:
         self._open = b""

@@ -43,7 +43,10 @@ class Gap:
         return self._ratio * reported + self._offset * max(1.0, reported / self._longest)
 
     def runtime_behind_zero(self, wall: float) -> float:
-        """For a run that reports 0, as wrappers do that fail to find the time: what its start-up cannot explain."""
+        """The runtime of a run that reports 0, as wrappers do that fail to find the time.
+
+        It is the part of the wall time that the wrapper's start-up cannot explain.
+        """
         return self.bound(wall) if self._longest else max(0.0, wall - USUAL_START_UP)
 
     def bound(self, wall: float) -> float:

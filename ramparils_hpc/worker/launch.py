@@ -24,18 +24,21 @@ _ENDING = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 def command(stem: Path, slots: int, lifetime: float = math.inf) -> list[str]:
-    """An endless lifetime means a worker that is attached to its driver by pipes."""
+    """The command that starts a worker. An endless lifetime means one that is attached to its driver by pipes."""
     return [sys.executable, "-m", "ramparils_hpc.worker", str(stem), str(slots), str(lifetime)]
 
 
 def become_worker(stem: Path, slots: int, lifetime: float) -> NoReturn:
-    """What submitit calls. The exec sheds its signal handlers, which would requeue the job, and its imports."""
+    """Replaces submitit's process by a worker.
+
+    The exec sheds submitit's imports, and its signal handlers, which would requeue the job.
+    """
     os.chdir(HOME)
     os.execv(sys.executable, command(stem, slots, lifetime))
 
 
 def allow_open_files() -> None:
-    """Each slot and each worker takes descriptors, and the usual soft limit is 1024."""
+    """Raises the limit on open files. Each slot and each worker takes some, and the usual soft limit is 1024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**14)), hard))
 

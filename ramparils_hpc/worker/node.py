@@ -9,7 +9,10 @@ from ..messages import Node
 
 
 def job_id() -> str:
-    """Of the job around this process. One task of an array has the plain id of the whole array, so that will not do."""
+    """The id of the Slurm job around this process.
+
+    For an array task it names the task, since one task has the same plain id as the whole array.
+    """
     if "SLURM_ARRAY_TASK_ID" in os.environ:
         return "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)
     return os.environ.get("SLURM_JOB_ID", "")
@@ -39,7 +42,7 @@ def cpu_sets(slots: int) -> list[set[int]]:
 
 
 def _core(cpu: int) -> tuple[str, int]:
-    """Sorts the hardware threads of one core together."""
+    """A sort key that puts the hardware threads of one core together."""
     with suppress(OSError):
         return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu
     return "", cpu

@@ -20,7 +20,10 @@ class Order(NamedTuple):
     patience: float | None = None
 
     def is_for(self, key: RunKey) -> bool:
-        """A control may have the key of an ordinary run, and is never cancelled."""
+        """Whether a message about this key concerns the order.
+
+        A control may have the key of an ordinary run, and is never cancelled.
+        """
         return self.key == key and self.purpose != CONTROL
 
 

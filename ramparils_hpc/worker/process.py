@@ -130,7 +130,7 @@ class Process:
         return tree.usage(pids)[0] + self.orphans_cpu
 
     def _runtime_so_far(self, wall: float) -> float:
-        """Of a `command`."""
+        """The runtime so far of a run that is given by `command`."""
         pids, cpus = self._family(), self.target.cpus
         # A child that ends between two reads makes all seem asleep, so that is looked at twice.
         ready = tree.ready_threads(pids, cpus) or tree.ready_threads(self._family(), cpus)
@@ -138,7 +138,7 @@ class Process:
         return self._stopwatch.seconds
 
     def _lower_bound(self, wall: float, gap: Gap) -> float:
-        """On the runtime that the run will have."""
+        """A lower bound on the runtime that the run will have."""
         if self.target.command:
             return self._runtime_so_far(wall)
         bound = gap.bound(wall)
@@ -200,7 +200,10 @@ def report_step(wall: float, interval: float) -> float:
 
 
 def _spawn(algo: str, arguments: list[str], env: dict[bytes, bytes], out: int, err: int) -> int:
-    """Only `algo` is shell text; the arguments reach it as they are. Plain words skip the shell's start-up."""
+    """Starts the solver.
+
+    Only `algo` is shell text; the arguments reach it as they are. If it is plain words, no shell is started.
+    """
 
     def start(*command: str) -> int:
         return os.posix_spawnp(

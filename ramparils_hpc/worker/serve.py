@@ -30,7 +30,10 @@ _BELL_IN, _BELL_OUT = 0, 1
 
 
 class Worker(OrderTaker):
-    """With `attached`, stdin and stdout are pipes to a driver on this machine, which ring when there is mail."""
+    """Does the runs that the driver orders, and reports their results.
+
+    With `attached`, stdin and stdout are pipes to a driver on this machine, which signal that there is a new message.
+    """
 
     def __init__(self, stem: Path, out: int, size: int, deadline: float, scratch: Path, *, attached: bool) -> None:
         super().__init__(poll_interval=0.1)

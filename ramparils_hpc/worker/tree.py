@@ -22,7 +22,7 @@ def end_with_parent() -> None:
 
 
 def _read(path: str) -> bytes:
-    """Empty for a process that has ended."""
+    """The content of a process's file in /proc. Empty for a process that has ended."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall()
@@ -86,7 +86,10 @@ def kill(pids: Iterable[int], number: int = signal.SIGKILL) -> None:
 
 
 def kill_descendants() -> None:
-    """Returns once none is left. One that forks while it is killed leaves its child to us, for the next pass."""
+    """Kills all descendants of this process, and returns once none is left.
+
+    One that forks while it is killed leaves its child to us, for the next pass.
+    """
     with suppress(ChildProcessError):
         while True:
             kill(family(own_children()))

@@ -22,7 +22,7 @@ ORDER, JOBS = "order.json", "jobs.json"
 
 
 class Recipe(NamedTuple):
-    """All that makes one worker job like another."""
+    """The settings of a worker job. Jobs with the same recipe are interchangeable."""
 
     options: dict[str, str | bool]
     slots: int
@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
         return executor
 
     def script(self, folder: Path, count: int) -> str:
-        """For a dry run. submitit has no public way to show a script without submitting it."""
+        """The sbatch script, for a dry run. submitit has no public way to show a script without submitting it."""
         from submitit.slurm.slurm import _make_sbatch_string
 
         command = f"{self.python or shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(folder))}"
@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
 
 
 def submit(batch: Path, recipe: Recipe, count: int, greeting: Greeting, excluded: list[str]) -> None:
-    """As many of `count` as Slurm will take in one array."""
+    """Submits one job array, with as many of the `count` workers as Slurm will take in one."""
     while count > 1:
         refusal = commands.trial(recipe.options | {"array": f"0-{count - 1}"}).error
         if not (commands.ARRAY_TOO_LONG.search(refusal) or commands.TOO_MANY.search(refusal)):

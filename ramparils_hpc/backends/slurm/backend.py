@@ -101,7 +101,7 @@ class SlurmBackend:
         return []
 
     def _give_way(self) -> bool:
-        """After a refusal that the excluded nodes may have caused. Returns whether less is asked from now on."""
+        """Excludes fewer nodes after a refusal that the exclusions may have caused. Returns whether any were."""
         placement = self.placement
         if placement.dropped and (placement.doubted or not self._jobs):
             self._say(f"Slurm has no other nodes, so {', '.join(placement.dropped)} may be tried again.")
@@ -142,7 +142,10 @@ class SlurmBackend:
         return endings
 
     def cancel(self, name: str) -> None:
-        """The survey that this brings forward finds the job, and no worker that it belongs to."""
+        """Has the worker's job cancelled.
+
+        It brings forward the next look at the queue, which cancels every job that belongs to no worker.
+        """
         if self._jobs.pop(name, None):
             self._last_query = -STEADY_QUERY
 
@@ -156,7 +159,10 @@ class SlurmBackend:
 
 
 def cancel_workers(jobs: commands.Jobs) -> bool:
-    """Whether Slurm has ended them all. A slow epilog may keep them listed."""
+    """Cancels the run's worker jobs, and returns whether Slurm has ended them all.
+
+    A slow epilog may keep them listed.
+    """
     if not jobs.cancel_all().finish(commands.ANSWER).ok:
         return False
     for pause in (0.2, 0.4, 0.8, 1.6, 3.2):

@@ -32,7 +32,10 @@ Options = Mapping[str, str | bool]
 
 
 def environment(options: Options) -> dict[str, str]:
-    """Without what an enclosing job left behind, and without SBATCH_* defaults that would override `options`."""
+    """The environment for a Slurm command.
+
+    It lacks the variables that an enclosing job has set, and the SBATCH_* defaults that would override `options`.
+    """
     taken = {
         f"SBATCH_{suffix}" for name in options for suffix in (name.upper().replace("-", "_"), *_VARIABLES.get(name, ()))
     }
@@ -49,7 +52,10 @@ def flags(options: Options) -> list[str]:
 
 
 def checked(setup: Iterable[str]) -> list[str]:
-    """A failed `module load` must not leave the wrong solver to be tuned. `set -e` would break sourced files."""
+    """The shell lines, made to stop the job if one of them fails.
+
+    A failed `module load` must not leave the wrong solver to be tuned. `set -e` would break sourced files.
+    """
     return [
         f"{{ {line}\n}} || {{ echo 'This line of slurm.setup failed:' {shlex.quote(line)} >&2; exit 1; }}"
         for line in setup
@@ -78,7 +84,7 @@ class Call:
         self.ok = False
 
     def done(self, timeout: float = TIMEOUT) -> bool:
-        """Gives up on the command once it is `timeout` seconds old."""
+        """Whether the command has ended. It is given up once it is `timeout` seconds old."""
         if self._process.poll() is None:
             if time.monotonic() - self._started < timeout:
                 return False
@@ -117,14 +123,17 @@ class Jobs(NamedTuple):
         return cls(str(options["job-name"]), str(options.get("clusters", "")))
 
     def list(self) -> Call:
-        """Prints `id|state|reason` for each, recently ended ones too."""
+        """Starts a command that prints `id|state|reason` for each job, recently ended ones too."""
         return self._call("squeue", "-h", "-r", "--all", "--states=all", *self._filters(), "-o%i|%T|%r")
 
     def cancel_all(self) -> Call:
         return self._call("scancel", "--quiet", *self._filters())
 
     def cancel(self, *job_ids: str) -> Call:
-        """Only for ids just listed. With a filter, scancel would take all of an array's pending tasks for one."""
+        """Cancels jobs by id. Pass only ids that were just listed.
+
+        It gives scancel no filter, since with one scancel would treat all of an array's pending tasks as a single job.
+        """
         return self._call("scancel", "--quiet", *job_ids)
 
     def _filters(self) -> tuple[str, str]:

@@ -37,7 +37,7 @@ def _template() -> tuple[dict[str, str | bool], str]:
 
 
 def options(scenario: Scenario, folder: Path, name: str, now: commands.Options | None = None) -> dict[str, str | bool]:
-    """`now` has the options of the job that this one succeeds."""
+    """The sbatch options of the driver's job. `now` has those of the job that this one succeeds."""
     slurm, now = scenario.slurm or Slurm.model_validate({}), now or {}
     chosen = _template()[0]
     chosen |= {key: value for key, value in job_options(slurm).items() if key in _SHARED}
@@ -60,7 +60,7 @@ def options(scenario: Scenario, folder: Path, name: str, now: commands.Options |
 
 
 def allowed_options(scenario: Scenario, directory: RunDirectory) -> dict[str, str | bool]:
-    """With a time that the partition allows."""
+    """The sbatch options of the driver's job, with a time limit that the partition allows."""
     job = scenario, directory.path, directory.job_name()
     return options(*job, {"time": fitted(options(*job), DriverJob())["time"]})
 
@@ -86,7 +86,7 @@ def script(scenario: Scenario, folder: Path, chosen: commands.Options, number: i
 
 
 def submit(directory: RunDirectory, scenario: Scenario, chosen: commands.Options, number: int = 0) -> str:
-    """Returns the job's id."""
+    """Submits the driver, and returns the job's id."""
     write_text(directory.path / SCRIPT, script(scenario, directory.path, chosen, number))
     # On the command line the options beat the site's SBATCH_* defaults, which so can stay for the workers.
     command = ["sbatch", "--parsable", *commands.flags(chosen), str(directory.path / SCRIPT)]
@@ -177,7 +177,10 @@ class OwnJob:
         # Any other SIGTERM is scancel's, and a requeue would revive the job.
 
     def _was_preempted(self) -> bool:
-        """A suspension or the start of a grace time sets PreemptTime too, but only the kill sets it to the end."""
+        """Whether Slurm is killing the job to make room for another.
+
+        A suspension or the start of a grace time sets PreemptTime too, but only the kill sets it to the job's end time.
+        """
         with suppress(ValueError):  # it has none
             preempted, ended = (datetime.fromisoformat(self._facts[name]) for name in ("PreemptTime", "EndTime"))
             return abs(ended - preempted).total_seconds() <= 2

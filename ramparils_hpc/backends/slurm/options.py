@@ -34,13 +34,16 @@ def minutes(duration: float) -> int:
 
 
 def worker_minutes(scenario: Scenario, slurm: Slurm) -> int:
-    """By default no longer than the budget needs, since a short job gets through the queue sooner."""
+    """A worker's time limit.
+
+    By default it is no longer than the budget needs, since a short job gets through the queue sooner.
+    """
     fitting = min((scenario.tuner_timeout or math.inf) + scenario.wall_limit + START_UP, LONGEST_DEFAULT)
     return minutes(slurm.time or max(fitting, 4 * scenario.wall_limit))
 
 
 def job_options(*sections: Job) -> dict[str, str | bool]:
-    """Later sections override earlier ones."""
+    """Merges the sections into sbatch options. Later sections override earlier ones."""
     options: dict[str, str | bool] = {}
     for job in sections:
         memory = job.mem_per_cpu and f"{math.ceil(job.mem_per_cpu)}M"
@@ -65,7 +68,7 @@ def worker_options(scenario: Scenario, slurm: Slurm) -> dict[str, str | bool]:
 
 
 def time_limit(options: commands.Options) -> float:
-    """In minutes, the most that the job's partitions allow. sbatch takes a longer job, and it never starts."""
+    """The most minutes that the job's partitions allow. sbatch would accept a longer job, which then never starts."""
     wanted = str(options.get("partition") or os.environ.get("SBATCH_PARTITION", "")).split(",")
     listing = commands.Call(["sinfo", "-h", "--all", "-o%P|%l"], options).finish(commands.ANSWER).output
     limits = [
@@ -77,12 +80,12 @@ def time_limit(options: commands.Options) -> float:
 
 
 def fitted(options: commands.Options, section: Slurm | DriverJob) -> dict[str, str | bool]:
-    """With a time that the partition allows, unless the user has chosen it."""
+    """The options with a time limit that the partition allows, unless the user has chosen the time."""
     return {**options} | ({} if section.time else {"time": str(min(int(options["time"]), time_limit(options)))})
 
 
 def check_cluster(problem: Problem, directory: Path, options: commands.Options, *section: str) -> None:
-    """Of the workers' job, or with the section `driver` of the driver's."""
+    """Checks that Slurm would accept the workers' job, or with the section `driver` the driver's job."""
     place = problem.source.place("slurm", *section)
     if missing := [name for name in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(name)]:
         raise InputError(place, f"{missing[0]} is not on the PATH. Run this on a login node, or add --local.")
@@ -108,7 +111,7 @@ def check_cluster(problem: Problem, directory: Path, options: commands.Options, 
 
 
 def _check_size(options: commands.Options, nodes: list[_Node], place: str, *, refused: bool) -> None:
-    """A trial says the same of a job that no node can hold as of nodes that are down."""
+    """Refuses a job that no node can hold. A trial submission cannot tell that from nodes that are down."""
     cpus, most = int(options["cpus-per-task"]), max(int(node.cpus) for node in nodes)
     if cpus > most:
         raise InputError(place, f"one job would need {cpus} CPUs, and no node has over {most}. Lower slots or cores.")
@@ -119,7 +122,7 @@ def _check_size(options: commands.Options, nodes: list[_Node], place: str, *, re
 
 
 def _check_time(problem: Problem, options: commands.Options, *section: str) -> commands.Options:
-    """Returns the options as they will be submitted."""
+    """Checks the time limit against the partition's. Returns the options as they will be submitted."""
     scenario, place = problem.scenario, problem.source.place("slurm", *section, "time")
     slurm = scenario.slurm or Slurm.model_validate({})
     job, limit = slurm.driver if section else slurm, 60 * time_limit(options)
@@ -134,7 +137,10 @@ def _check_time(problem: Problem, options: commands.Options, *section: str) -> c
 
 
 def is_node_local(path: Path) -> bool:
-    """A local disk may be exported to the nodes, as /home often is. Temporary folders and memory never are."""
+    """Whether other nodes surely cannot see the path.
+
+    A local disk may be exported to the nodes, as /home often is. Temporary folders and memory never are.
+    """
     path = path.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""

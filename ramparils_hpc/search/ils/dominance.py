@@ -11,7 +11,7 @@ from ..want import Need, Step
 
 
 class DominanceJudge(Judge):
-    """A dominates B if it has at least as many runs, and is no worse on B's."""
+    """Compares as ParamILS does: A dominates B if it has at least as many runs, and is no worse on B's runs."""
 
     def __init__(self, search: Search[Any]) -> None:
         super().__init__(search)
@@ -28,14 +28,17 @@ class DominanceJudge(Judge):
         return min(self._levels.get(config.id, 0), self.search.phase.n)
 
     def foresee(self) -> Iterator[Need]:
-        """Dominance asks for one run at a time of whichever configuration is ahead, so those will want more."""
+        """The runs that the comparisons in progress are likely to want next.
+
+        Dominance asks for one run at a time of whichever configuration is ahead, so those will want more.
+        """
         state = self.search.state
         survivors = sorted((c.config for c in self._field if self.level(c.config) > 1), key=self.level, reverse=True)
         for config in dict.fromkeys([*survivors, state.current, state.incumbent]):
             yield Need(config, min(2 * self.level(config) + 1, self.search.phase.n))
 
     def _grant(self, n: int, *configs: Config) -> None:
-        """The incumbent is the yardstick for capping, so none has more runs than it."""
+        """Gives the configurations at least n runs, and the incumbent too, since its runs set the caps."""
         for config in (*configs, self.search.state.incumbent):
             self._levels[config.id] = max(self._runs(config), n)
 
@@ -50,7 +53,7 @@ class DominanceJudge(Judge):
                 return ahead
 
     def reward(self, winner: Config) -> Step[None]:
-        """Bonus runs: as many as configurations were tried since the last improvement."""
+        """Gives the winner of a move bonus runs: as many as configurations were tried since the last improvement."""
         self._grant(min(self._runs(winner) + self._tried, self.search.phase.n), winner)
         self._tried = 0
         yield from self.measure(self.search.state.incumbent, winner)

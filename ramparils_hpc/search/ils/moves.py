@@ -8,7 +8,7 @@ from .state import IlsState
 
 
 class Moves:
-    """Those of BasicILS, whose fidelity never changes."""
+    """How BasicILS moves from round to round. Its fidelity never changes; the other variants subclass this."""
 
     def __init__(self, search: Search[IlsState]) -> None:
         self.search, self.scenario = search, search.scenario
@@ -17,14 +17,14 @@ class Moves:
         return self.search.phase.n
 
     def next_fidelity(self) -> int:
-        """For the round after this one."""
+        """The fidelity of the round after this one."""
         return min(self.search.state.fidelity, self.search.phase.n)
 
     def neighbours(self, config: Config, round_: int) -> Iterator[Config]:
         return self.search.space.neighbours(config, self.search.rng("descent", round_, config.id))
 
     def round_start(self, home: Config, round_: int) -> Config:
-        """The perturbation of the home base."""
+        """Where the round's descent starts: a perturbation of the home base."""
         rng = self.search.rng("perturbation", round_)
         return self.search.space.walk(home, self.scenario.perturbation_strength, rng)
 

@@ -43,5 +43,5 @@ class Racing(Approach[State]):
         return self._intensifier.best_challengers() if self._intensifier else []
 
     def fidelity_after(self, n: int) -> int:
-        """To replace the winner, a challenger has to beat it on all the runs that it won on."""
+        """The fidelity after added time. To replace the winner, a challenger must beat it on all that it won on."""
         return max(self.search.state.fidelity, min(n, self.search.phase.n))

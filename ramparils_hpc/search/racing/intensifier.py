@@ -42,7 +42,7 @@ class Intensifier:
         self._caps = search.scenario.pruning and not search.results.objective.quality
 
     def run(self) -> Step[None]:
-        """Returns only when every configuration has been tried."""
+        """Races until the tuner stops it. It returns only when every configuration has been tried."""
         search = self._search
         if not search.state.order:
             yield from self._opening()
@@ -83,7 +83,7 @@ class Intensifier:
         self._search.commit(order=order.text)
 
     def _take_results(self, *, everyone: bool = False) -> bool:
-        """Returns whether the surrogate has been refitted."""
+        """Takes in new results, and ranks their challengers again. Returns whether the surrogate has been refitted."""
         refitted = self._selector.update(lambda: (challenger.config for challenger in self._running.values()))
         self._review(everyone=everyone or refitted)
         return refitted
@@ -208,7 +208,7 @@ class Intensifier:
         return [index for index in missing if pairs[index] not in challenger.open]
 
     def _has_earned_a_run(self, challenger: Challenger) -> bool:
-        """The runs that a challenger may have in progress grow with those that it has finished."""
+        """Whether the challenger may start another run. The more it has finished, the more may be in progress."""
         allowance = 2 + self._setting.slots // 16 + 2 * len(self._results[challenger.config.id])
         return len(challenger.open) < allowance and bool(self._untried(challenger))
 

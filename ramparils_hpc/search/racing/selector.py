@@ -19,7 +19,10 @@ from . import constants, proposals
 
 
 class Selector:
-    """Its methods name an instance-seed pair by its `index` in the order."""
+    """Proposes challengers from the surrogate, and keeps that fitted.
+
+    Its methods name an instance-seed pair by its `index` in the order.
+    """
 
     def __init__(self, search: Search[State], rng: Random, unseen: deque[tuple[Run, Config]]) -> None:
         """New results are taken out of `unseen`."""
@@ -121,7 +124,7 @@ class Selector:
         cost: float,
         capped: bool,
     ) -> bool:
-        """Returns whether it says anything new."""
+        """Keeps a run as an observation for the surrogate. Returns whether it says anything new."""
         known = observations.get((config.id, instance, seed))
         if (capped and not cost > 0) or (known and (not known.capped or (capped and cost <= known.cost))):
             return False
@@ -145,7 +148,7 @@ class Selector:
 
     @property
     def maturity(self) -> float:
-        """From 0 toward 1, as runs come to outnumber what the surrogate has to learn."""
+        """How well the runs so far cover the surrogate's unknowns, from 0 toward 1."""
         return self._totals.finished / (self._totals.finished + constants.MATURE * (self.surrogate.complexity + 10))
 
     def update_pool(self) -> None:

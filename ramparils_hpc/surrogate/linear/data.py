@@ -72,10 +72,10 @@ class Sample(NamedTuple):
         return np.flatnonzero(self.exact == 0)
 
     def sums(self, values: Floats) -> Floats:
-        """By instance."""
+        """The sum of the values for each instance."""
         return np.add.reduceat(values, self.starts)
 
     def weighted_sums(self, rows: Floats, weight: Floats) -> Floats:
-        """Of a matrix's rows, by instance. A product for each is twenty times as fast as `sums` would be."""
+        """The weighted sum of a matrix's rows for each instance. A product for each is 20 times as fast as `sums`."""
         parts = (np.split(whole, self.starts[1:]) for whole in (weight.astype(rows.dtype), rows))
         return np.array(list(map(np.dot, *parts)))

@@ -33,7 +33,10 @@ _BLAS = ThreadpoolController()
 def fit(
     last: Posterior, observations: Sequence[Observation], scale: Scale, centre: Levels, emphasis: float
 ) -> Posterior:
-    """Runs near `centre` count most. `emphasis` is the power of an instance's runtime by which its runs count."""
+    """Fits the model to the runs.
+
+    Runs near `centre` count most. `emphasis` is the power of an instance's runtime by which its runs count.
+    """
     sample = Sample.of(observations, scale)
     with _BLAS.limit(limits=1):  # the other cores are the solvers'
         for _ in range(1 if len(observations) < 1.5 * last.rows else 3):
@@ -100,7 +103,10 @@ def _uncensor(y: Floats, rows: Levels, expected: Floats, spread: Floats) -> tupl
 
 
 def _variances(encoding: Encoding, blocks: dict[Term, slice], found: Regression) -> dict[Term, float]:
-    """MacKay's update, drawn toward the usual so that no term is written off for good."""
+    """The prior variance of each term's weights, by MacKay's update.
+
+    It is drawn toward the usual variance, so that no term is written off for good.
+    """
     weights, determined = found.weights, found.determined
     return {
         term: float(

@@ -23,7 +23,7 @@ TEMPER = 0.6  # errors have heavier tails than the normal
 
 
 class Noise(NamedTuple):
-    """Of one instance."""
+    """What is known of the noise on one instance."""
 
     spread: float = USUAL_SPREAD  # of a run around the posterior
     precision: float = USUAL_SPREAD**-2  # what a run is worth
@@ -43,7 +43,10 @@ class NoiseModel:
 def estimate(
     found: Regression, sample: Sample, relevance: Floats, information: Floats, precision: Floats
 ) -> NoiseModel:
-    """`information` is the share of a run that each row is worth, and `precision` its weight before saturation."""
+    """Estimates each instance's noise from the errors of a fit.
+
+    `information` is the share of a run that each row is worth, and `precision` its weight before saturation.
+    """
     weight = found.row_weights
     unfitted = (1 - _leverage(weight, float(found.determined.sum()))) * (1 - weight / sample.sums(weight)[sample.group])
     squares = sample.sums(information * found.errors**2)
@@ -71,7 +74,10 @@ def _leverage(weight: Floats, fitted: float) -> Floats:
 
 
 def _spreads(squares: Floats, freedom: Floats, variance: float) -> Floats:
-    """From each instance's squared errors, and last for one not seen yet. How common each is, is learnt too."""
+    """The noise level of each instance, from its squared errors, and last that of an instance not seen yet.
+
+    How common each level is, is learnt too.
+    """
     variances, usual = np.maximum(RATIOS * variance, min(variance, LEAST_VARIANCE)), SHARES / SHARES.sum()
     misfit = squares[:, None] / variances + freedom[:, None] * np.log(variances)
     likelihood, shares = np.exp(-0.5 * TEMPER * (misfit - misfit.min(1, keepdims=True))), usual
@@ -97,7 +103,10 @@ def _responsiveness(sample: Sample, squares: Floats, intercepts: Floats) -> Floa
 
 
 def _interaction(found: Regression, sample: Sample) -> float:
-    """From how far the errors on one instance pull the weights the same way."""
+    """How much instances differ in the settings that they want.
+
+    It is judged by how far the errors on one instance pull the weights the same way.
+    """
     weight, within = found.row_weights, found.within
     errors, total, lengths = found.errors * np.sqrt(weight), sample.sums(weight), np.einsum("ij,ij->i", within, within)
     pulls = sample.weighted_sums(within, errors)

@@ -23,13 +23,16 @@ def features(encoding: Encoding, term: Term, levels: Levels) -> Floats:
 
 
 def usual_variance(encoding: Encoding, order: int = 1) -> float:
-    """Of a term's weights. The more parameters there are, the less each is expected to matter."""
+    """The usual variance of a term's weights. The more parameters there are, the less each is expected to matter."""
     return min(0.1, TOTAL_VARIANCE / len(encoding.names)) * PAIR_SHARE ** (order - 1)
 
 
 @dataclass
 class Posterior:
-    """Weight 0 is the cost of departing from the start. Terms outside `blocks` still have their prior."""
+    """What the runs say about the model's weights.
+
+    Weight 0 is the cost of departing from the start. Terms outside `blocks` still have their prior.
+    """
 
     encoding: Encoding
     scale: Scale
@@ -70,7 +73,7 @@ class Posterior:
         return single[0], flat, np.array(index, dtype=int).reshape(-1, 4).T
 
     def predict(self, levels: Levels) -> Floats:
-        """Of one configuration or of rows of them, without the instance's intercept."""
+        """The predicted effect of one configuration or of rows of them, without the instance's intercept."""
         single, paired, (first, second, width, start) = self._lookup
         total = single[levels + self.encoding.offsets[:-1]].sum(-1)
         return np.asarray(total + paired[start + levels[..., first] * width + levels[..., second]].sum(-1))

@@ -22,7 +22,7 @@ class Regression(NamedTuple):
 
 
 def regress(x: Floats, y: Floats, weight: Floats, sample: Sample, prior: Floats) -> Regression:
-    """`prior` has the variance of each weight."""
+    """Bayesian linear regression. `prior` has the variance of each weight."""
     total, group = sample.sums(weight), sample.group
     mean_x = sample.weighted_sums(x, weight) / total[:, None]
     mean_y = sample.sums(y * weight) / total
