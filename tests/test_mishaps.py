@@ -91,6 +91,11 @@ def test_a_wrapper_that_is_broken_on_every_node_is_shown(project, slurm):
     assert all(part in error for part in ("all of them crashed, on node1, node2", "no such option"))
 
 
+# The kernel counts its kills for memory for the whole machine, so these tests must not overlap.
+reads_oom_counter = pytest.mark.xdist_group("oom")
+
+
+@reads_oom_counter
 def test_a_run_that_is_killed_beside_others_is_tried_again_alone(project):
     body = """touch $1.began $1.on; until [ -e lean.began -a -e tight.began -a -e greedy.began ]; do sleep 0.05; done
         [ $1 = lean ] && until [ -e tight.died ]; do sleep 0.05; done
@@ -123,6 +128,7 @@ def memory_cgroup():
     group.rmdir()
 
 
+@reads_oom_counter
 def test_the_kernels_kill_for_memory_is_a_memout_only_when_alone(project, memory_cgroup):
     project.write("hold.py", "import sys, time; x = b'x' * (int(sys.argv[1]) << 20); time.sleep(1)")
     body = f"echo $$ > {memory_cgroup}/cgroup.procs; {sys.executable} -S hold.py $1 && say OK, 1, 0"

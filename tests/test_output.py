@@ -139,7 +139,8 @@ def test_a_run_is_timed_by_its_clock_on_a_crowded_cpu(project, keys, expected):
     subprocess.run(["cc", "-w", "-pthread", "-xc", "-o", project.folder / "work", "-"], input=WORK.encode(), check=True)
     pinned = f"taskset -c {min(os.sched_getaffinity(0))}"
     script(project, "", expected, command=f"{pinned} ./work {{instance}} {{params}}", cores=1, cutoff_time=60, **keys)
-    loops = f"for n in 1 2; do {pinned} sh -c 'while :; do :; done' & done"
+    # Linux may share a CPU out by session, and the solver has one of its own.
+    loops = f"for n in 1 2; do setsid {pinned} sh -c 'while :; do :; done' & done"
     crowded = f'{loops}; "$0" -m ramparils_hpc run scenario.yaml; status=$?; kill $(jobs -p); exit $status'
     subprocess.run(["bash", "-c", crowded, sys.executable], cwd=project.folder, env=project.env(), check=True)
     runtimes = project.runs.set_index("instance").runtime
