@@ -106,10 +106,11 @@ def _history(folder: Path, approach: str) -> None:
         place = folder / str(size)
         keys = land.install(place) | {"max_runs": 50, "cores": 2, "out_dir": place / "run", "approach": approach}
         ramparils_hpc.tune(keys)
+        solver = pd.read_csv(place / "run/runs.csv", dtype=str).solver[0]
         with (place / "run/runs.csv").open("a") as runs, (place / "run/configs.csv").open("a") as configs:
             for n in range(size):
                 name, instance = f"ram-{n // 20:016x}", f"{place}/instances/{n % 20}"
-                cells = f"-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n},,"
+                cells = f"-1,5.0,sat,solved,0.{n},False,0.{n},,0.51,0.001,search,host,,1.0,w/0,{n},{solver},"
                 runs.write(f"{name},{instance},{cells}\n")
                 configs.write(f"{name},{','.join(land.default.values())}\n" * (n % 20 == 0))
         baseline, loading = (

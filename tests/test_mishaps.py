@@ -91,11 +91,6 @@ def test_a_wrapper_that_is_broken_on_every_node_is_shown(project, slurm):
     assert all(part in error for part in ("all of them crashed, on node1, node2", "no such option"))
 
 
-# The kernel counts its kills for memory for the whole machine, so these tests must not overlap.
-reads_oom_counter = pytest.mark.xdist_group("oom")
-
-
-@reads_oom_counter
 def test_a_run_that_is_killed_beside_others_is_tried_again_alone(project):
     body = """touch $1.began $1.on; until [ -e lean.began -a -e tight.began -a -e greedy.began ]; do sleep 0.05; done
         [ $1 = lean ] && until [ -e tight.died ]; do sleep 0.05; done
@@ -114,12 +109,12 @@ def test_a_run_that_is_killed_beside_others_is_tried_again_alone(project):
 
 @pytest.fixture
 def memory_cgroup():
-    """Processes that join it share 150 MB."""
+    """Processes that join it share 600 MB."""
     own = [line.split(":")[2] for line in Path("/proc/self/cgroup").read_text().split() if ":memory:" in line]
     group = Path(f"/sys/fs/cgroup/memory{''.join(own)}/ramparils-{os.getpid()}")
     try:
         group.mkdir()
-        (group / "memory.limit_in_bytes").write_text(str(150 * 2**20))
+        (group / "memory.limit_in_bytes").write_text(str(600 * 2**20))
         (group / "memory.swappiness").write_text("0")
     except OSError:
         pytest.skip("needs root, and version 1 of the memory cgroup")
@@ -128,13 +123,24 @@ def memory_cgroup():
     group.rmdir()
 
 
-@reads_oom_counter
+HOLD = "import sys, time; x = b'x' * (int(sys.argv[1]) << 20); time.sleep(1)"
+
+
 def test_the_kernels_kill_for_memory_is_a_memout_only_when_alone(project, memory_cgroup):
-    project.write("hold.py", "import sys, time; x = b'x' * (int(sys.argv[1]) << 20); time.sleep(1)")
-    body = f"echo $$ > {memory_cgroup}/cgroup.procs; {sys.executable} -S hold.py $1 && say OK, 1, 0"
-    project.shell_wrapper(body, instances=["100", "101", "400"], approach="basic", cores=3, cutoff_time=30)
+    project.write("hold.py", HOLD)
+    body = f"{sys.executable} -S hold.py $1 && say OK, 1, 0"
+    project.shell_wrapper(body, instances=["350", "351", "900"], approach="basic", cores=3, cutoff_time=30)
+    project.finish(project.start(preexec_fn=lambda: (memory_cgroup / "cgroup.procs").write_text("0")))
+    assert project.runs.set_index("instance").status.to_dict() == {"350": "OK", "351": "OK", "900": "MEMOUT"}
+
+
+def test_another_jobs_kill_for_memory_does_not_make_a_crash_a_memout(project, memory_cgroup):
+    project.write("hold.py", HOLD)
+    other_job = f"(echo 0 > {memory_cgroup}/cgroup.procs; exec {sys.executable} -S hold.py 900)"
+    body = f"[ $1 = good ] && say OK, 1, 0 || {{ {other_job}; exit 3; }}"
+    project.shell_wrapper(body, instances=["good", "bad"], approach="basic", cores=1, cutoff_time=30)
     project.call()
-    assert project.runs.set_index("instance").status.to_dict() == {"100": "OK", "101": "OK", "400": "MEMOUT"}
+    assert project.runs.set_index("instance").outcome.to_dict() == {"good": "solved", "bad": "crashed"}
 
 
 def install(project, name, text):

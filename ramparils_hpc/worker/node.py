@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,11 +26,26 @@ def describe(slots: int) -> Node:
 
 
 def oom_kills() -> int:
-    """How many processes the kernel has killed for memory since the machine started, those in cgroups included."""
-    with suppress(OSError):
-        if counter := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
-            return int(counter[1])
+    """How many processes of this memory cgroup the kernel has killed for memory. Slurm gives each job its own.
+
+    Without a memory cgroup, it is the count for the whole machine.
+    """
+    for path in _oom_counters():
+        with suppress(OSError):
+            if counter := re.search(r"^oom_kill (\d+)", Path(path).read_text(), re.MULTILINE):
+                return int(counter[1])
     return 0
+
+
+def _oom_counters() -> Iterator[str]:
+    """The files that may hold the count: that of a cgroup of version 1, of version 2, and of the machine."""
+    with suppress(OSError):
+        groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+        if "memory" in groups:
+            yield f"/sys/fs/cgroup/memory{groups['memory']}/memory.oom_control"
+        if "" in groups:
+            yield f"/sys/fs/cgroup{groups['']}/memory.events"
+    yield "/proc/vmstat"
 
 
 def cpu_sets(slots: int) -> list[set[int]]:
