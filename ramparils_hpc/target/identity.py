@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -97,6 +96,8 @@ def _below(name: str, path: Path, pattern: str = ".*") -> Iterator[tuple[str, Pa
 def _modules(text: str, execdir: Path) -> Iterator[tuple[str, Path]]:
     """The code that `python -m NAME` runs. That Python is asked where it is."""
     for python, module in dict.fromkeys(_MODULE.findall(text)):
+        import subprocess  # few solvers need it, and it would slow the start of every worker
+
         with suppress(OSError, subprocess.SubprocessError):
             command = [os.path.expanduser(python), "-c", _FIND_MODULE, module]
             place = subprocess.run(command, cwd=execdir, input=b"", capture_output=True, timeout=20, check=True).stdout
