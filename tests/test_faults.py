@@ -285,3 +285,17 @@ def test_a_node_that_slows_down_just_before_a_resume_keeps_none_of_its_slow_resu
     tuned = tune(slower_from(0), workers=2, approach=approach, folder=tmp_path)
     assert_unharmed(tuned)
     assert tuned.standing.query("outcome == 'solved'").runtime.max() < 2.1
+
+
+def test_late_results_from_a_node_that_an_earlier_driver_dropped_are_voided():
+    dropped_at = []
+
+    def inherit_the_drop(driver):
+        """After a resume, the pool knows that the node was dropped, but the monitor has never seen its fault."""
+        if driver.pool.backend.now() > 10 and not dropped_at:
+            dropped_at.append(driver.ledger.elapsed)
+            driver.pool.roster.drop("node2", "it is slow")
+
+    tuned = tune(workers=3, watch=inherit_the_drop)
+    assert tuned.standing.query("host == 'node2'").elapsed.max() <= dropped_at[0] + 0.001
+    assert set(tuned.voided.reason) == {"on node2, it is slow"}

@@ -59,6 +59,9 @@ class Monitor:
         if host.fault and not (succeeded and host.fault.kind == BROKEN):
             site.findings.voided.append((run, f"on {host.name}, {host.fault.reason}"))
             return
+        if not host.fault and (reason := site.pool.backend.placement.dropped.get(host.name)):  # by an earlier driver
+            site.findings.voided.append((run, f"on {host.name}, {reason}"))
+            return
         host.work += run.wall_time
         if run.outcome == CRASHED:
             if self._holds(host, report, config):
