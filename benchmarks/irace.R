@@ -1,38 +1,57 @@
-# irace with adaptive capping, for peers.py. Run in a folder with parameters.txt and default.txt.
-# usage: Rscript irace.R INSTANCES CUTOFF BUDGET SEED
-# It prints "run INSTANCE LIMIT VALUE..." and reads the runtime from stdin, so no run costs a process.
-# At the end it prints "best SECONDS VALUE..." for each iteration's winner.
+# irace 4.4 for peers.py, whose `_serve` describes the arguments and the lines that are exchanged.
+#
+# The settings follow "Tuning for minimizing computation time" in irace's user guide: an elitist race with adaptive
+# capping and the t-test. irace first spends 2% of the budget to estimate the mean runtime, and may then lower boundMax
+# below the cutoff. It plans its races by that mean, so it may miss the budget either way.
 suppressPackageStartupMessages(library(irace))
-args <- as.numeric(commandArgs(trailingOnly = TRUE))
+args <- as.list(as.numeric(commandArgs(trailingOnly = TRUE)))
+names(args) <- c("instances", "cutoff", "penalty", "budget", "seed")
 parameters <- readParameters("parameters.txt")
 answers <- file("stdin", "r")
+spent <- 0
 
 say <- function(...) {
   cat(..., "\n")
   flush(stdout())
 }
 
+words <- function(configuration) {
+  values <- unlist(configuration[parameters$names])
+  paste0(names(values), "=", values)[!is.na(values)]
+}
+
 runner <- function(experiment, scenario) {
-  say("run", experiment$instance, experiment$bound, unlist(experiment$configuration[parameters$names]))
+  say("run", experiment$instance, sprintf("%.17g", experiment$bound), words(experiment$configuration))
   seconds <- as.numeric(readLines(answers, 1))
+  # irace knows a timeout by its reaching the bound, so the trip through text must not round it down.
+  if (seconds > experiment$bound - 1e-9) seconds <- experiment$bound
+  spent <<- spent + seconds
   list(cost = seconds, time = seconds)
 }
 
 scenario <- list(
-  targetRunner = runner, instances = seq_len(args[1]) - 1, deterministic = TRUE, configurationsFile = "default.txt",
-  capping = TRUE, boundMax = args[2], boundPar = 1, testType = "t-test", maxTime = args[3], seed = args[4] + 1,
-  boundDigits = 3, # the default rounds each cap up to whole seconds
-  minMeasurableTime = 0.001, logFile = "log.Rdata", quiet = TRUE
+  parameters = parameters, configurationsFile = "default.txt", instances = seq_len(args$instances) - 1,
+  targetRunner = runner, deterministic = TRUE, seed = args$seed, logFile = "", quiet = TRUE,
+  elitist = TRUE, capping = TRUE, testType = "t-test", boundMax = args$cutoff, boundPar = args$penalty,
+  boundDigits = 3, minMeasurableTime = 0.001 # the defaults round each cap up to whole seconds
 )
-tryCatch(invisible(irace(scenario, parameters)), error = function(e) {
-  if (!grepl("Insufficient budget", conditionMessage(e))) stop(e)
-  message("irace refuses so small a budget, so its answer is the default")
-  quit()
-})
 
-load("log.Rdata")
-runs <- iraceResults$experimentLog
-for (i in seq_along(iraceResults$iterationElites)) {
-  winner <- iraceResults$allConfigurations[iraceResults$iterationElites[i], parameters$names]
-  say("best", sum(runs[runs[, "iteration"] <= i, "time"]), unlist(winner))
+# If irace refuses the budget, it tries again on what is left: with a cheaper estimate, then with smaller races too.
+remedies <- list(
+  list(),
+  list(budgetEstimation = 0.005),
+  list(budgetEstimation = 0.005, firstTest = 2, mu = 2, minNbSurvival = 2)
+)
+refusal <- "irace needs a budget of at least one second"
+for (remedy in remedies) {
+  left <- floor(args$budget - spent)
+  if (left < 1) break
+  result <- tryCatch(irace(c(scenario, remedy, maxTime = left)), error = identity)
+  if (!inherits(result, "error")) {
+    say("best", words(result[1, ]))
+    quit()
+  }
+  if (!grepl("Insufficient budget", conditionMessage(result))) stop(result)
+  refusal <- conditionMessage(result)
 }
+say("refused", gsub("\\s+", " ", refusal))

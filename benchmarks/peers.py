@@ -1,33 +1,30 @@
-"""Run other configurators on the landscapes, and append each run's curve to a JSON-lines file.
+"""Other configurators behind one interface: `PEERS[name](problem, seed)` returns the tuner's final configuration.
 
-    python peers.py peers.jsonl irace optuna --shapes small prover --seeds 0 1 2
+Each starts from the default, plans for `problem.budget` solver seconds and minimises the mean runtime, with a timeout
+counted as `problem.penalty` cutoffs (PAR-k). Runs are made one at a time, and thinking is free. A peer may miss the
+budget either way, so `problem.spent` says what it used. A peer that will not start on the budget raises `Refused`,
+and one that crashes raises another exception.
 
-They need `apt-get install r-cran-irace`, `pip install optuna scipy` and `pip install smac`. A peer
-gets slots x seconds of solver time: perfect parallelism and free thinking, which favours it. Each
-starts from the default and minimises mean runtime, with timeouts charged the cutoff. A curve is
-[solver seconds / slots, held-out score over the default's]. Runs already in the file are skipped.
+They need irace 4.4 for the `Rscript` on PATH, and `pip install smac==2.4.1 crace==1.4.0 optuna scipy`.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
 import random
 import subprocess
+import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from landscape import CUTOFF, SHAPES, TRAIN, TWISTED, generate
-
 Config = dict[str, str]
-Trajectory = list[tuple[float, Config]]  # (solver seconds, incumbent), ending with the final answer
-SMAC_THINKING = 300  # CPU seconds
+HERE = Path(__file__).resolve().parent
+
+
+class Refused(Exception):
+    """The tuner will not start on so small a budget. The message is its own."""
 
 
 @dataclass
@@ -40,13 +37,20 @@ class Problem:
     run: Callable[..., float]  # (active configuration, instance, time limit) -> runtime
     budget: float  # solver seconds
     spent: float = 0.0
+    penalty: int = 1  # a timeout costs this many cutoffs
+    features: Sequence[Sequence[float]] | None = None  # a row for each entry of `instances`; only SMAC uses them
+    ordered: Collection[str] | None = None  # the ordinal parameters; None guesses them from their values
 
     def charge(self, config: Config, instance: int, limit: float | None = None) -> float:
         """Run on the instance of that index, and count the time against the budget."""
         limit = min(limit or self.cutoff, self.cutoff)
-        seconds = min(self.run(config, self.instances[instance], limit), limit)
+        seconds = float(min(self.run(config, self.instances[instance], limit), limit))
         self.spent += seconds
         return seconds
+
+    def cost(self, seconds: float) -> float:
+        """The PAR-k cost of a run that was allowed the whole cutoff."""
+        return self.penalty * self.cutoff if seconds >= self.cutoff else seconds
 
     def active(self, choose: Callable[[str], str]) -> Config:
         """The configuration of `choose(name)`, which is asked about active parameters only."""
@@ -58,56 +62,101 @@ class Problem:
         return config
 
     def ordinal(self, name: str) -> bool:
+        if self.ordered is not None:
+            return name in self.ordered and len(self.domains[name]) > 1
         values = self.domains[name]
         return len(values) > 2 and all(value.lstrip("-").replace(".", "").isdigit() for value in values)
 
 
-def irace(problem: Problem, seed: int) -> Trajectory:
-    """Elitist irace with adaptive capping. It plans by estimated runtimes, so it may miss the budget either way."""
-    # R sees only positions, so no name or value needs quoting.
-    domains, alias = problem.domains, {name: f"x{n}" for n, name in enumerate(problem.domains)}
+def _write_space(problem: Problem, folder: Path) -> None:
+    """Write parameters.txt and default.txt in irace's format, which crace reads too.
 
-    def positions(name: str, values: list[str]) -> str:
-        return ", ".join(f'"{domains[name].index(value)}"' for value in values)
+    Parameter N is named xN, so that nothing needs escaping. Its Kth value is vK, or the integer K if it is ordinal.
+    Their own ordinal type is faulty: irace 4.4.1 can leave an active one without a value, and crace 1.4.0 crashes.
+    """
+    alias = {name: f"x{n}" for n, name in enumerate(problem.domains)}
 
-    def decode(words: list[str]) -> Config:
-        return {name: domains[name][int(word)] for name, word in zip(domains, words, strict=True) if word != "NA"}
+    def words(name: str, values: list[str], quote: str = "") -> str:
+        prefix = "" if problem.ordinal(name) else "v"
+        return ",".join(f"{quote}{prefix}{problem.domains[name].index(value)}{quote}" for value in values)
 
     lines = []
-    for name, values in domains.items():
-        lines.append(f'{alias[name]} "" {"o" if problem.ordinal(name) else "c"} ({positions(name, values)})')
+    for name, values in problem.domains.items():
+        domain = f"i (0,{len(values) - 1})" if problem.ordinal(name) else f"c ({words(name, values)})"
+        lines.append(f'{alias[name]} "{alias[name]}=" {domain}')
         if name in problem.parents:
             parent, allowed = problem.parents[name]
-            lines[-1] += f" | {alias[parent]} %in% c({positions(parent, allowed)})"
+            quoted = words(parent, allowed, '"')  # crace's conditions compare even integers as text
+            lines[-1] += f" | {alias[parent]} %in% c({quoted})"
     start = problem.active(problem.default.get)
-    row = [positions(name, [start[name]]) if name in start else "NA" for name in domains]
-    trajectory = [(0.0, start)]
-    numbers = len(problem.instances), problem.cutoff, problem.budget, seed
-    call = ["Rscript", Path(__file__).resolve().with_name("irace.R"), *map(str, numbers)]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "parameters.txt").write_text("\n".join(lines) + "\n")
-        Path(folder, "default.txt").write_text(f"{' '.join(alias.values())}\n{' '.join(row)}\n")
-        with subprocess.Popen(call, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as r:
-            for line in r.stdout:
+    row = [words(name, [start[name]]) if name in start else "NA" for name in alias]
+    (folder / "parameters.txt").write_text("\n".join(lines) + "\n")
+    (folder / "default.txt").write_text(f"{' '.join(alias.values())}\n{' '.join(row)}\n")
+
+
+def _serve(command: list[str | Path], problem: Problem, seed: int) -> Config:
+    """Start a tuner as `command INSTANCES CUTOFF PENALTY BUDGET SEED`, and make the runs that it asks for.
+
+    It prints `run INSTANCE LIMIT xN=VALUE...` and reads the runtime from its stdin, so no run costs a process.
+    It ends with `best xN=VALUE...` or `refused MESSAGE`.
+    """
+
+    def decode(words: list[str]) -> Config:
+        levels = dict(word.replace("=v", "=").split("=") for word in words)
+        keys = {name: f"x{n}" for n, name in enumerate(problem.domains)}
+        return problem.active(lambda name: problem.domains[name][int(levels[keys[name]])])
+
+    numbers = len(problem.instances), problem.cutoff, problem.penalty, problem.budget, seed + 1  # crace rejects seed 0
+    call, best, refusal = [*command, *map(str, numbers)], None, None
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "stderr.txt").open("w+") as errors:
+        _write_space(problem, Path(folder))
+        pipe = subprocess.PIPE
+        with subprocess.Popen(call, cwd=folder, stdin=pipe, stdout=pipe, stderr=errors, text=True) as child:
+            for line in child.stdout:
                 match line.split():
                     case ["run", instance, limit, *words]:
-                        print(problem.charge(decode(words), int(instance), float(limit)), file=r.stdin, flush=True)
-                    case ["best", seconds, *words]:
-                        trajectory.append((float(seconds), decode(words)))
-    if r.returncode:
-        raise RuntimeError(f"irace exited with {r.returncode}")
-    return trajectory
+                        print(problem.charge(decode(words), int(instance), float(limit)), file=child.stdin, flush=True)
+                    case ["best", *words]:
+                        best = decode(words)
+                    case ["refused", *words]:
+                        refusal = " ".join(words)
+        if refusal is not None:
+            raise Refused(refusal)
+        if child.returncode or best is None:
+            errors.seek(0)
+            raise RuntimeError(f"{command[-1]} failed with status {child.returncode}:\n{errors.read()[-3000:]}")
+    return best
 
 
-def optuna(problem: Problem, seed: int) -> Trajectory:
-    """TPE with WilcoxonPruner, as Optuna advises: shuffled instances, and a pruned trial returns its mean so far."""
+def irace(problem: Problem, seed: int) -> Config:
+    """Elitist irace with adaptive capping; see irace.R."""
+    return _serve(["Rscript", HERE / "irace.R"], problem, seed)
+
+
+def crace(problem: Problem, seed: int) -> Config:
+    """Sequential crace with adaptive capping; see peer_crace.py."""
+    return _serve([sys.executable, HERE / "peer_crace.py"], problem, seed)
+
+
+def smac(problem: Problem, seed: int) -> Config:
+    """SMAC3's AlgorithmConfigurationFacade with adaptive capping and instance features; see peer_smac.py."""
+    from peer_smac import tune
+
+    return tune(problem, seed)
+
+
+def optuna(problem: Problem, seed: int) -> Config:
+    """TPE with WilcoxonPruner, as Optuna advises: shuffled instances, and a pruned trial returns its mean so far.
+
+    The trial that the end of the budget interrupts is dropped. If that is the first, the answer is the default.
+    """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     domains, rng, count = problem.domains, random.Random(seed), len(problem.instances)
-    trajectory = [(0.0, problem.active(problem.default.get))]
+    best = problem.active(problem.default.get)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=optuna.pruners.WilcoxonPruner())
-    study.enqueue_trial({name: domains[name].index(value) for name, value in trajectory[0][1].items()})
+    study.enqueue_trial({name: domains[name].index(value) for name, value in best.items()})
 
     def suggest(name: str) -> str:
         size = len(domains[name])
@@ -116,102 +165,18 @@ def optuna(problem: Problem, seed: int) -> Trajectory:
         return domains[name][trial.suggest_categorical(name, range(size))]
 
     while True:
-        trial, times = study.ask(), []
+        trial, costs = study.ask(), []
         config = problem.active(suggest)
         for instance in rng.sample(range(count), count):
             if problem.spent >= problem.budget:
-                return trajectory
-            times.append(problem.charge(config, instance))
-            trial.report(times[-1], instance)
+                return best
+            costs.append(problem.cost(problem.charge(config, instance)))
+            trial.report(costs[-1], instance)
             if trial.should_prune():
                 break
-        study.tell(trial, fmean(times))
+        study.tell(trial, fmean(costs))
         if study.best_trial.number == trial.number:
-            trajectory.append((problem.spent, config))
+            best = config
 
 
-def smac(problem: Problem, seed: int) -> Trajectory:
-    """SMAC3's AlgorithmConfigurationFacade with adaptive capping.
-
-    It gets no instance features. SMAC advises the index as one, but then thinks several times as long.
-    Its thinking grows with the square of its runs, so it also stops once that has taken SMAC_THINKING.
-    """
-    import ConfigSpace as cs
-    from joblib import parallel_config
-    from smac import AlgorithmConfigurationFacade, Scenario
-    from smac.main.config_selector import ConfigSelector
-    from smac.runhistory import TrialValue
-
-    class Selector(ConfigSelector):
-        def _get_x_best(self, rows):
-            """The same answer as SMAC's own, which asks the forest about one row at a time."""
-            costs = self._model.predict_marginalized(rows)[0][:, 0]
-            return rows[costs.argmin()], costs.min()
-
-    space = cs.ConfigurationSpace(seed=seed)
-    for name, values in problem.domains.items():
-        kind = cs.OrdinalHyperparameter if problem.ordinal(name) else cs.CategoricalHyperparameter
-        space.add(kind(name, values, default_value=problem.default[name]))
-    space.add([cs.InCondition(space[name], space[parent], on) for name, (parent, on) in problem.parents.items()])
-    trajectory = [(0.0, problem.active(problem.default.get))]
-
-    def decode(config) -> Config:
-        return problem.active(lambda name: str(config[name]))
-
-    with tempfile.TemporaryDirectory() as folder, parallel_config("sequential"):  # threads only slow its small forest
-        # No runtime_cutoff: SMAC takes that as a limit on the sum of the incumbent's runs.
-        keys = {"instances": [str(index) for index in range(len(problem.instances))], "adaptive_capping": True}
-        scenario = Scenario(space, output_directory=Path(folder), deterministic=True, n_trials=10**9, seed=seed, **keys)
-        tuner = AlgorithmConfigurationFacade(scenario, config_selector=Selector(scenario), logging_level=False)
-        deadline = time.process_time() + SMAC_THINKING
-        while problem.spent < problem.budget and time.process_time() < deadline:
-            trial = tuner.ask()
-            cap = max((trial.additional_info or {}).get("cutoff", problem.cutoff), 0.001)
-            seconds = problem.charge(decode(trial.config), int(trial.instance), cap)
-            # A capped run counts as a timeout, as in irace; at its cap it would tie with the incumbent.
-            tuner.tell(trial, TrialValue(problem.cutoff if seconds >= cap else seconds, seconds), save=False)
-            best = tuner.intensifier.get_incumbent()
-            if best is not None and decode(best) != trajectory[-1][1]:
-                trajectory.append((problem.spent, decode(best)))
-    return [*trajectory, (problem.spent, trajectory[-1][1])]
-
-
-PEERS = {peer.__name__: peer for peer in (irace, optuna, smac)}
-
-
-def curve(peer: str, shape: str, seed: int, slots: int, seconds: float) -> list[list[float]]:
-    land = generate(shape, seed)
-
-    def run(config: Config, instance: int, limit: float) -> float:
-        return land.runtimes(config, [instance])[0]
-
-    problem = Problem(land.domains, land.default, land.parents, TRAIN, CUTOFF, run, slots * seconds)
-    base = land.score(land.default)
-    return [[spent / slots, land.score(config) / base] for spent, config in PEERS[peer](problem, seed)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("peers", nargs="+", choices=list(PEERS))
-    parser.add_argument("--shapes", nargs="+", default=list(SHAPES | TWISTED), choices=list(SHAPES | TWISTED))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3, 4])
-    parser.add_argument("--slots", type=int, default=32)
-    parser.add_argument("--seconds", type=float, default=60)
-    args = parser.parse_args()
-    args.results.touch()
-    done = [json.loads(line) for line in args.results.read_text().splitlines()]
-    print("tuner\tshape\tseed\tscore\tcpu_s")
-    for seed, peer, shape in product(args.seeds, args.peers, args.shapes):
-        row = {"tuner": peer, "shape": shape, "seed": seed, "slots": args.slots, "seconds": args.seconds}
-        if any(row.items() <= old.items() for old in done):
-            continue
-        before = sum(os.times()[:4])
-        row["curve"] = curve(peer, shape, seed, args.slots, args.seconds)
-        with args.results.open("a") as results:
-            print(json.dumps(row), file=results)
-        print(f"{peer}\t{shape}\t{seed}\t{row['curve'][-1][1]:.3f}\t{sum(os.times()[:4]) - before:.1f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+PEERS = {peer.__name__: peer for peer in (irace, smac, crace, optuna)}

@@ -38,7 +38,7 @@ def tune(tuner: str, task: InstanceSeed, slots: int, seconds: float) -> dict[str
     seconds /= share
     if name == "irace":
         problem = Problem(task.domains, task.default, task.parents, task.train, task.cutoff, task.run, slots * seconds)
-        return irace(problem, task.seed)[-1][1]
+        return irace(problem, task.seed)
     scenario = task.scenario | {"tuner_timeout": seconds, "cores": slots, "num_run": task.seed}
     scenario |= {"approach": approach} if approach else {}
     del scenario["test_instance_file"]  # every tuner is scored here, in the same way
