@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -138,11 +139,11 @@ def crace(problem: Problem, seed: int) -> Config:
     return _serve([sys.executable, HERE / "peer_crace.py"], problem, seed)
 
 
-def smac(problem: Problem, seed: int) -> Config:
+def smac(problem: Problem, seed: int, capped: str = "cutoff") -> Config:
     """SMAC3's AlgorithmConfigurationFacade with adaptive capping and instance features; see peer_smac.py."""
     from peer_smac import tune
 
-    return tune(problem, seed)
+    return tune(problem, seed, capped)
 
 
 def optuna(problem: Problem, seed: int) -> Config:
@@ -180,3 +181,4 @@ def optuna(problem: Problem, seed: int) -> Config:
 
 
 PEERS = {peer.__name__: peer for peer in (irace, smac, crace, optuna)}
+PEERS |= {f"smac-{rule}": partial(smac, capped=rule) for rule in ("cap", "timeout")}

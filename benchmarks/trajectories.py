@@ -35,6 +35,7 @@ def solver(active, key):
 def digest(approach: str, variant: str, slots: int = 1) -> str:
     """Of the runs in their order, and of the incumbents. The first part is on the search, the second on its result."""
     keys = {"instances": map(str, range(12)), "cutoff_time": 8, "max_runs": 400, "approach": approach, "num_run": 3}
+    keys["instance_shuffle"] = approach == "racing"
     with tempfile.TemporaryDirectory() as name:
         simulate(Path(name), SPACE, solver, keys | VARIANTS[variant], slots=slots)
         runs, steps = (list(csv.reader(Path(name, f).read_text().splitlines())) for f in ("runs.csv", "trajectory.csv"))

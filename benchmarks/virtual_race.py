@@ -1,81 +1,104 @@
-"""Our approaches on the landscapes in virtual time, beside the peers' results from peers.py.
+"""Runs tuners on tasks in virtual time, and appends each result to a CSV file. `tables.py` sums those up.
 
-    python virtual_race.py results.jsonl --run racing --seconds 7.5 15 60
-    python virtual_race.py results.jsonl --plot race.png
+    python virtual_race.py results/measured.csv --tuners racing irace --tasks cadical:25000 cadical:100000 --seeds 10
 
-Each of our budgets is a run of its own, final race included. A peer's figure is its incumbent at that time.
+A task is NAME:BUDGET, in solver seconds, and each budget is a run of its own. `virtual_tasks.py` has the names; `spear`
+needs the path of its matrix in the variable SPEAR. A tuner is one of our approaches, `racing+features`, a peer of
+`peers.py`, or racing with other constants, such as `racing/MARGIN=0`.
+ Ours share the budget between `--slots`. Peers run sequentially, which favours them. Thinking is free for
+all. Runs that the file has already are skipped.
 """
 
 import argparse
-import json
+import csv
+import math
 import tempfile
+from ast import literal_eval
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
-import numpy as np
-import pandas as pd
-from landscape import CUTOFF, SHAPES, TRAIN, TWISTED, generate
-from simulation import landscape_solver, simulate
-
-
-def tune(job: tuple) -> dict:
-    approach, slots, seconds, seed, shape = job
-    land = generate(shape, seed)
-    keys = {"instances": map(str, TRAIN), "cutoff_time": CUTOFF, "tuner_timeout": seconds, "approach": approach}
-    with tempfile.TemporaryDirectory() as folder:
-        driver = simulate(Path(folder), land.params(), landscape_solver(land), keys, slots=slots, latency=0.01)
-    score = land.score(driver.search.state.incumbent.active) / land.score(land.default)
-    row = {"tuner": f"ours:{approach}", "shape": shape, "seed": seed, "slots": slots, "seconds": seconds}
-    return row | {"curve": [[seconds, score]]}
+from peers import PEERS, Problem, Refused
+from virtual_tasks import Config, Task, task
 
 
-def scores(results: Path, times: list[float]) -> pd.DataFrame:
-    rows = []
-    for run in map(json.loads, results.read_text().splitlines()):
-        for time in [run["seconds"]] if run["tuner"].startswith("ours") else times:
-            reached = [score for at, score in run["curve"] if at <= time or time >= run["seconds"]]
-            rows.append(run | {"seconds": time, "score": np.log(reached[-1] if reached else 1.0)})
-    return pd.DataFrame(rows)
+class Job(NamedTuple):
+    tuner: str
+    task: str
+    budget: int
+    slots: int
+    seed: int
 
 
-def table(rows: pd.DataFrame) -> pd.DataFrame:
-    by = ["tuner", "slots", "seconds"]
-    logs = rows.pivot_table("score", by, "shape").reindex(columns=[*SHAPES, *TWISTED])
-    logs["standard"], logs["twisted"] = (logs[list(names)].mean(axis=1, skipna=False) for names in (SHAPES, TWISTED))
-    return np.exp(logs).round(3).assign(seeds=rows.groupby(by).seed.nunique())
+def ours(job: Job, found: Task) -> tuple[Config, float]:
+    from simulation import Answer, simulate  # the peers may be installed where this project is not
+
+    from ramparils_hpc.history import matched
+    from ramparils_hpc.search.racing import constants
+
+    def solver(active, key):
+        seconds = found.runtime(active, int(key.instance))
+        return Answer("sat", seconds if seconds < found.cutoff else math.inf, 1.0)
+
+    name, *changes = job.tuner.split("/")
+    approach, _, with_features = name.partition("+")
+    keys = {"instances": map(str, found.train), "cutoff_time": found.cutoff, "overall_obj": f"par{found.penalty}"}
+    keys |= {"tuner_timeout": job.budget / job.slots, "approach": approach, "num_run": job.seed}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
+        for constant, value in (change.split("=") for change in changes):
+            module = constants if hasattr(constants, constant) else matched
+            patches.enter_context(patch.object(module, constant, literal_eval(value)))
+        if with_features:
+            with Path(folder, keys.setdefault("feature_file", "features.csv")).open("w") as file:
+                csv.writer(file).writerows([i, *row] for i, row in zip(found.train, found.features, strict=True))
+        driver = simulate(Path(folder), found.params(), solver, keys, slots=job.slots, latency=0.01)
+    return driver.search.state.incumbent.active, driver.ledger.solver_seconds
 
 
-def plot(rows: pd.DataFrame, path: Path) -> None:
-    from matplotlib.figure import Figure
+def theirs(job: Job, found: Task) -> tuple[Config, float]:
+    space = found.domains, found.default, found.parents
+    keys = {"penalty": found.penalty, "features": found.features, "ordered": found.ordered}
+    problem = Problem(*space, found.train, found.cutoff, lambda c, i, _: found.runtime(c, i), job.budget, **keys)
+    return PEERS[job.tuner](problem, job.seed), problem.spent
 
-    figure, means = Figure(figsize=(8, 3.2), layout="constrained"), table(rows[rows.slots == 32])
-    for axes, group in zip(figure.subplots(1, 2, sharey=True), ("standard", "twisted"), strict=True):
-        for tuner, own in means.reset_index().groupby("tuner"):
-            label = f"{tuner} ({own.seeds.min()} seeds)"
-            axes.plot(own.seconds, own[group], "o-" if tuner.startswith("ours") else "--", label=label)
-        axes.set(xlabel="Virtual seconds on 32 slots", title=f"The four {group} shapes", xlim=(0, None), ylim=(0, 1.05))
-    figure.axes[0].set_ylabel("Held-out score over the default's")
-    figure.axes[0].legend(frameon=False)
-    figure.savefig(path, dpi=130)
+
+def run(job: Job) -> list:
+    """The row of results. A peer that refuses the budget or crashes gets no score."""
+    found = task(job.task, job.seed)
+    try:
+        config, spent = (theirs if job.tuner in PEERS else ours)(job, found)
+    except (Refused, RuntimeError) as error:
+        if job.tuner not in PEERS:
+            raise
+        return [*job, "", "", "", type(error).__name__]
+    changes = len(config.items() - found.default.items())
+    return [*job, round(spent), f"{found.score(config) / found.score(found.default):.4g}", changes, ""]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--run", nargs="*", default=[], metavar="APPROACH")
-    parser.add_argument("--slots", type=int, nargs="+", default=[32])
-    parser.add_argument("--seconds", type=float, nargs="+", default=[15, 60])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
-    parser.add_argument("--shapes", nargs="+", default=[*SHAPES, *TWISTED])
-    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--tuners", nargs="+", default=["racing"])
+    parser.add_argument("--tasks", nargs="+", required=True)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--slots", type=int, default=8)
+    parser.add_argument("--processes", type=int)
     args = parser.parse_args()
-    with ProcessPoolExecutor() as pool, args.results.open("a", buffering=1) as file:
-        for row in pool.map(tune, product(args.run, args.slots, args.seconds, args.seeds, args.shapes)):
-            file.write(json.dumps(row) + "\n")
-    print(table(scores(args.results, [15, 60])).to_string())
-    if args.plot:
-        plot(scores(args.results, list(range(0, 61, 2))), args.plot)
+    if not args.results.exists():
+        args.results.write_text(",".join([*Job._fields, "spent", "score", "changes", "failure"]) + "\n")
+    done = {tuple(line.split(",")[: len(Job._fields)]) for line in args.results.read_text().splitlines()}
+    tasks, seeds = [name.split(":") for name in args.tasks], range(args.first_seed, args.first_seed + args.seeds)
+    jobs = [
+        Job(tuner, name, int(budget), 1 if tuner in PEERS else args.slots, seed)
+        for seed, (name, budget), tuner in product(seeds, tasks, args.tuners)
+    ]
+    with ProcessPoolExecutor(args.processes) as pool, args.results.open("a", buffering=1) as file:
+        rows = pool.map(run, [job for job in jobs if tuple(map(str, job)) not in done])
+        csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 if __name__ == "__main__":

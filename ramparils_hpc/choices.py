@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 class ApproachChoice(NamedTuple):
     implementation: str  # a subclass of search.approach.Approach
-    shuffles: bool = False  # the default of the scenario's instance_shuffle
     # Whether good configurations get ever more runs. If so, a randomised solver gets many seeds per instance.
     adds_runs: bool = True
     # These two only decide what `check` prints: whether the approach tries only the grid points of a range, and whether
@@ -19,9 +18,7 @@ class ApproachChoice(NamedTuple):
 
 
 APPROACHES = {
-    "racing": ApproachChoice(
-        "search.racing.approach:Racing", shuffles=True, on_grid=False, heeds_bound_multiplier=False
-    ),
+    "racing": ApproachChoice("search.racing.approach:Racing", on_grid=False, heeds_bound_multiplier=False),
     "focused": ApproachChoice("search.ils.variants:FocusedIls"),
     "paramils": ApproachChoice("search.ils.variants:ParamIls"),
     "basic": ApproachChoice("search.ils.loop:Ils", adds_runs=False),

@@ -69,7 +69,7 @@ def test_every_verdict_is_the_one_that_full_runs_would_give(drawn, approach, ove
 
     def checked(judge, rival, holder, n):
         order = yield from settle(judge, rival, holder, n)
-        pairs = judge.results.pairs[:n]  # racing has an order of its own
+        pairs = judge.results.pairs[:n]
         verdicts.append((order, truth(rival, pairs) - truth(holder, pairs)))
         return order
 
@@ -78,8 +78,11 @@ def test_every_verdict_is_the_one_that_full_runs_would_give(drawn, approach, ove
         tuned = Tuned(drawn[0], runtime, 5, slots=slots, cluster=cluster, tuner_timeout=60, num_run=seed, **keys)
     for order, difference in verdicts:
         assert order == (0 if abs(difference) < 1e-9 else math.copysign(1, difference))
+    stopped = set(tuned.runs.query("outcome == 'capped'")[["config_id", "instance"]].itertuples(index=False, name=None))
     for entry in tuned.search.trajectory:
-        assert entry.score == pytest.approx(truth(entry.config, tuned.search.results.pairs[: entry.n_runs]))
+        pairs = tuned.search.results.pairs[: entry.n_runs]
+        is_estimate = approach == "racing" and any((entry.config.id, int(pair.instance)) in stopped for pair in pairs)
+        assert is_estimate or entry.score == pytest.approx(truth(entry.config, pairs))
 
 
 costs = st.lists(st.floats(0, 10), min_size=5, max_size=5)

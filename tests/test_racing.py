@@ -69,12 +69,6 @@ def test_runs_go_to_the_instances_that_luck_does_not_decide():
     assert helpful(tuned) >= 5
 
 
-def test_the_order_of_tasks_survives_a_resume(tmp_path):
-    before = race(BINARY, additive, folder=tmp_path)
-    assert before.states.order.nunique() > 2
-    assert race(BINARY, additive, folder=tmp_path).search.results.pairs == before.search.results.pairs
-
-
 def test_a_parent_gets_the_credit_for_its_childs_best_value():
     params = "on {no, yes} [no]\nchild {a, b, c, d} [a] | on in {yes}\n" + BINARY
     tuned = race(params, lambda a, i: {None: 1, "d": 0.5}.get(a.get("child"), 1.5) * noise(a, i))

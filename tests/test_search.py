@@ -216,7 +216,9 @@ def test_shuffling_follows_its_seed():
         training_pairs(scenario(instance_shuffle=True, num_run=7, instance_shuffle_seed=s), names) for s in (None, 7, 8)
     ]
     assert orders[0] == orders[1] != orders[2]
-    assert sorted(orders[2]) == training_pairs(scenario(), names) == [InstanceSeed(name) for name in "abcdefgh"]
+    in_order = [InstanceSeed(name) for name in "abcdefgh"]
+    assert sorted(orders[2]) == training_pairs(scenario(instance_shuffle=False), names) == in_order
+    assert training_pairs(scenario(approach="focused", num_run=7), names) == orders[0]
 
 
 def test_random_starts_each_round_afresh_on_all_instances_and_never_restarts():

@@ -53,7 +53,7 @@ def test_quality_is_capped_only_with_a_floor(approach):
     keys = {"slots": 1, "approach": approach, "run_obj": "quality", "initial_fidelity": 8, "max_runs": 99}
     floored, free = Tuned(*table(**costs), 8, quality_floor=-5, **keys), Tuned(*table(**costs), 8, **keys)
     assert floored.best == free.best == {"x": "good"}
-    assert (len(floored.runs), len(free.runs)) == (12 if approach == "racing" else 9, 16)
+    assert (len(floored.runs), len(free.runs)) == (9, 16)
 
 
 def test_a_floor_that_proves_wrong_is_dropped(approach):

@@ -28,7 +28,10 @@ GRID = "".join(f"{name} {{0, 1, 2, 3}} [0]\n" for name in "pqrstu")
 
 
 class Tuned:
-    """`solver(active, instance number)` gives a runtime, or the fields of an answer."""
+    """`solver(active, instance number)` gives a runtime, or the fields of an answer.
+
+    Unless told otherwise it runs `focused`, and the ILS meets the instances in the order of their numbers.
+    """
 
     def __init__(self, params, solver, n=4, *, slots=4, folder=None, watch=lambda driver: None, cluster=(), **keys):
         self.calls = []
@@ -46,7 +49,8 @@ class Tuned:
 
         turns = Counter()
         budget = {} if keys.keys() & {"max_runs", "cpu_budget"} else {"tuner_timeout": 300}
-        keys = {"instances": [str(i) for i in range(n)], "cutoff_time": 50} | budget | keys
+        keys = {"instances": [str(i) for i in range(n)], "cutoff_time": 50, "approach": "focused"} | budget | keys
+        keys.setdefault("instance_shuffle", keys["approach"] == "racing")
         with tempfile.TemporaryDirectory() as scratch:
             place = folder or Path(scratch)
             self.driver = simulate(place, params, answer, keys, guarded, slots=slots, **dict(cluster))

@@ -43,13 +43,14 @@ def score(now: Snapshot, of: int | None = None) -> str:
     ours, theirs, total = now.matched_score, now.default_score, f" of {of:,}" if of else ""
     if now.score is None:
         return "no score yet"
+    estimated = f" (with estimates for {count(now.estimated_runs, 'capped run')})" if now.estimated_runs else ""
     if ours is None or theirs is None or now.is_start:
         alone = "" if now.is_start else "; the default has none of them yet"
-        return f"{now.objective} {significant(now.score)[0]} on {count(now.n_runs, 'run')}{total}{alone}"
+        return f"{now.objective} {significant(now.score)[0]} on {count(now.n_runs, 'run')}{total}{estimated}{alone}"
     ratio = f", a speed-up of {theirs / ours:.2f}x" if now.objective.endswith("runtime") and ours > 0 else ""
     own, default = significant(ours, theirs)
     shared = f"on {count(now.matched_runs, 'run')}{total} that both have"
-    return f"{now.objective} {own} against the default's {default}{ratio}, {shared}"
+    return f"{now.objective} {own} against the default's {default}{ratio}, {shared}{estimated}"
 
 
 def significant(*numbers: float) -> list[str]:

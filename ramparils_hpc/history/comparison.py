@@ -2,8 +2,8 @@
 
 import math
 from array import array
-from bisect import insort
 from collections.abc import Iterator
+from itertools import count
 from statistics import fmean, median
 
 from ..records import CAPPED, Run
@@ -68,12 +68,11 @@ class Comparison:
     """
 
     def __init__(self, history: RunHistory, order: PairOrder, cutoff: float) -> None:
-        self.objective, self.cutoff, self._history = history.objective, cutoff, history
+        self.objective, self.cutoff, self.history = history.objective, cutoff, history
         self.pairs, self.index = order.pairs, order.index
         self.changed: set[str] = set()  # the configurations with news; whoever advances the search clears it
         self._records: dict[str, Record] = {}
         history.followers.append(self)
-        order.on_change.append(self._records.clear)
 
     def set_cutoff(self, cutoff: float) -> None:
         if cutoff != self.cutoff:
@@ -84,12 +83,12 @@ class Comparison:
         record = self._records.get(config_id)
         if record is not None:
             return record
-        if config_id not in self._history:
+        if config_id not in self.history:
             return _BLANK
         record = self._records[config_id] = Record()
-        for run in self._history.runs_of(config_id):
+        for run in self.history.runs_of(config_id):
             self._enter(record, run)
-        for pair, runtime in self._history.progress_of(config_id).items():
+        for pair, runtime in self.history.progress_of(config_id).items():
             self._enter_bound(record, pair, runtime)
         return record
 
@@ -127,6 +126,13 @@ class Comparison:
     def finished(self, config_id: str) -> int:
         """The length of the prefix on which the configuration has all its results."""
         return len(self[config_id].costs)
+
+    def begun(self, config_id: str) -> int:
+        """The length of the prefix on which it has a result or a lower bound."""
+        record = self[config_id]
+        return next(
+            index for index in count(len(record.costs)) if index not in record.ahead and index not in record.bounds
+        )
 
     def missing(self, config_id: str, n: int) -> Iterator[int]:
         """The positions below n that have no finished run."""
@@ -189,32 +195,3 @@ class Comparison:
         pairs = [(x, y) for x, y in zip(first.costs[:n], second.costs[:n], strict=True) if not math.isnan(x + y)]
         aggregate = median if self.objective.median else fmean
         return ranking(aggregate([x for x, _ in pairs]), aggregate([y for _, y in pairs])) if pairs else TIE
-
-    def compare_on_most(self, a: str, b: str, at_least: int) -> int | None:
-        """The verdict of `compare` on the longest prefix that gives one. None if no prefix of `at_least` runs does."""
-        behind, ahead = sorted((a, b), key=self.finished)
-        shared, longest = self.finished(behind), self.finished(ahead)
-        # Beyond the shared prefix only one verdict is possible: that the one with fewer runs has lost already.
-        bounds = zip(self._running_bounds(behind, longest), self._running_bounds(ahead, longest), strict=True)
-        for n, (bound, bar) in enumerate(bounds, 1):
-            if n > shared and n >= at_least and bar < math.inf and ranking(bound, bar) == WORSE:
-                return WORSE if behind == a else BETTER
-        return self.compare(a, b, shared) if shared >= max(at_least, 1) else None
-
-    def _running_bounds(self, config_id: str, n: int) -> Iterator[float]:
-        """`bound` for each prefix up to n, in a single pass."""
-        record, floor = self[config_id], self.objective.floor
-        first_invalid, ordered, total = min(record.invalid, default=n), list[float](), 0.0
-        for index in range(n):
-            cost = record.cost(index)
-            cost = record.bounds.get(index, floor) if cost is None else cost
-            if index >= first_invalid:
-                yield math.inf
-            elif index >= len(record.costs) and floor == -math.inf:
-                yield floor
-            elif self.objective.median:
-                insort(ordered, cost)
-                yield (ordered[index // 2] + ordered[(index + 1) // 2]) / 2
-            else:
-                total += cost
-                yield total / (index + 1)

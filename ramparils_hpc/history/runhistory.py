@@ -71,6 +71,7 @@ class RunHistory:
         self._kinds: list[tuple[str, int, float, str, str]] = []
         self._kind_numbers: dict[tuple[str, int, float, str, str], int] = {}
         self._in_progress: dict[str, dict[tuple[str, int], float]] = {}  # lower bounds on runtimes
+        self._effort: dict[str, tuple[float, int]] = {}  # by instance, the time of all runs and how many have solved it
         self._provisional: dict[str, set[str]] = {}  # by instance, those whose cost changes once it is solved
 
     def __contains__(self, config_id: str) -> bool:
@@ -82,6 +83,8 @@ class RunHistory:
     def add(self, run: Run, config: Config | None = None) -> None:
         """Adds a result. The `config` is known for a new run, but not for one that is read back."""
         self._take_totals(run)
+        seconds, solved = self._effort.get(run.instance, (0.0, 0))
+        self._effort[run.instance] = seconds + min(run.wall_time, run.cutoff), solved + (run.outcome == SOLVED)
         kind = run.instance, run.seed, run.cutoff, run.status, run.outcome
         number = self._kind_numbers.setdefault(kind, len(self._kinds))
         if number == len(self._kinds):
@@ -131,6 +134,14 @@ class RunHistory:
         numbers = iter(self._runs.get(config_id, ()))
         for number, runtime, quality, wall_time in zip(numbers, numbers, numbers, numbers, strict=True):
             yield Run(config_id, *self._kinds[int(number)], runtime, False, quality, "", wall_time, 0.0, "")
+
+    def time_per_solution(self, instance: str, prior: float) -> float:
+        """The time that all configurations have spent on the instance, per run that solved it. Archived runs do not count.
+
+        One more run is imagined, which solves it in `prior` seconds.
+        """
+        seconds, solved = self._effort.get(instance, (0.0, 0))
+        return (seconds + prior) / (solved + 1)
 
     def progress_of(self, config_id: str) -> Mapping[tuple[str, int], float]:
         return self._in_progress.get(config_id, {})

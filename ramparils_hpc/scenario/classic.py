@@ -23,6 +23,7 @@ _ALIASES = {
     "max_runs": "runcountlimit numberofrunslimit maxevals totalnumrunslimit",
     "instance_file": "instances instancedir",
     "test_instance_file": "testinstances testinstancedir",
+    "feature_file": "instancefeaturefile featurefn",
     "out_dir": "outputdir outputdirectory",
     "num_run": "seed",
     "max_fidelity": "n maxincumbentruns",
@@ -32,10 +33,17 @@ _ALIASES = {
 _KEYS = {name.replace("_", ""): name for name in (*Scenario.model_fields, *_ALIASES)} | {
     alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()
 }
-_PATHS = ("paramfile", "instance_file", "test_instance_file", "instance_seed_file", "test_instance_seed_file")
+_PATHS = (
+    "paramfile",
+    "instance_file",
+    "test_instance_file",
+    "instance_seed_file",
+    "test_instance_seed_file",
+    "feature_file",
+)
 # Their own bookkeeping and models, none of which changes what is asked.
 _IGNORED = re.compile(
-    r"\w*(featurefile|validation\w*|loglevel)|validn|rungroup\w*|userunlog|alwaysracedefault|abortonfirstruncrash|"
+    r"\w*(validation\w*|loglevel)|validn|testfeaturefile|rungroup\w*|userunlog|alwaysracedefault|abortonfirstruncrash|"
     r"check(satconsistency\w*|instancesexist)"
 )
 _LINE = re.compile(r"([\w.-]+)\s*=(.*)")

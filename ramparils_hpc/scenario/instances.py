@@ -167,7 +167,7 @@ def _distinct(listed: Instances, source: Source, *, quietly: bool = False) -> In
 def training_pairs(scenario: Scenario, instances: Instances) -> list[InstanceSeed]:
     """The runs that score a configuration, in order. A fidelity of n means the first n."""
     pairs = list(instances.seeded) or [InstanceSeed(name) for name in instances.names]
-    if scenario.approach_choice.shuffles if scenario.instance_shuffle is None else scenario.instance_shuffle:
+    if scenario.instance_shuffle:
         seed = scenario.num_run if scenario.instance_shuffle_seed is None else scenario.instance_shuffle_seed
         Random(seed).shuffle(pairs)
     if scenario.deterministic or instances.seeded:

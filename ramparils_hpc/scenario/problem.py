@@ -16,6 +16,7 @@ from ..target.command import Command
 from ..target.target import Target
 from ..textfile import read_text
 from .classic import is_classic, parse_classic
+from .features import InstanceFeatures, read_features
 from .instances import Instances, locate, read_instances, with_known_names
 from .programs import check_dependencies, check_program
 from .schema import Scenario
@@ -32,6 +33,7 @@ class Problem:
     train: Instances
     test: Instances
     source: Source = field(repr=False)
+    features: InstanceFeatures = field(default_factory=dict, repr=False)
 
     @property
     def execdir(self) -> Path:
@@ -103,7 +105,7 @@ def read_problem(source: Source) -> Problem:
     start = _start(scenario, source, space, execdir)
     check_program(scenario, source.place("command" if scenario.command else "algo"))
     check_dependencies(scenario, source.place("depends_on"))
-    return Problem(scenario, space, text, start, train, test, source)
+    return Problem(scenario, space, text, start, train, test, source, read_features(scenario, source, train.names))
 
 
 def find_execdir(scenario: Scenario, source: Source) -> Path:

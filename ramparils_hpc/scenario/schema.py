@@ -167,6 +167,7 @@ class Scenario(Section):
     instances: list[Annotated[Line, Field(min_length=1)]] | None = key(None, "The same, as a list of names or globs.")
     instance_seed_file: Line | None = key(None, "The same, as lines of `SEED INSTANCE`.")
     instance_suffix: Line | None = key(None, "Of a folder, take only the files with this ending.")
+    feature_file: Line | None = key(None, "Numbers that describe each instance, for `racing`.", mutable=True)
     test_instance_file: Line | None = key(None, "Held-out instances, for the test at the end.", mutable=True)
     test_instance_seed_file: Line | None = key(None, "The same, with seeds.", mutable=True)
     initial_config: dict[str, str] | None = key(None, "Where the search starts. Missing values are the defaults.")
@@ -187,7 +188,7 @@ class Scenario(Section):
     deterministic: bool = key(
         True, "`false` compares configurations on matched (instance, seed) pairs. `{seed}` in `command` implies it."
     )
-    instance_shuffle: bool | None = key(None, "Shuffle the instances before the search. Default: only under `racing`.")
+    instance_shuffle: bool = key(True, "Shuffle the instances before the search.")
     instance_shuffle_seed: int | None = key(None, "The seed of that shuffle. Default: `num_run`.")
     num_run: int = key(0, "The seed of all randomness.")
 
@@ -202,7 +203,7 @@ class Scenario(Section):
     slurm: Slurm | None = key(None, "Sends the runs to Slurm; see below.", mutable=True)
 
     approach: Annotated[str, Lower, _one_of(APPROACHES)] = key(
-        "focused", "`racing`, `focused`, `paramils`, `basic` or `random`."
+        "racing", "`racing`, `focused`, `paramils`, `basic` or `random`. With a key that only the ILS has: `focused`."
     )
     repeats: int = key(1, "Independent searches that share the budget, the slots and their results.", ge=1, le=100)
     max_fidelity: int | None = key(
@@ -253,4 +254,11 @@ class Scenario(Section):
         return wall_limit(self.cutoff_time, self.grace)
 
 
+# A scenario that sets one of these and no `approach` was written for the ILS.
+ILS_KEYS = frozenset(
+    [
+        *("grid_points", "fidelity_step", "perturbation_strength", "acceptance_tolerance", "random_probes"),
+        *("restart_failures", "restart_probability", "restart_target", "restart_strength", "bound_multiplier"),
+    ]
+)
 MUTABLE = frozenset(name for name, spec in Scenario.model_fields.items() if spec.json_schema_extra == {"mutable": True})

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ..errors import InputError, suggest
 from ..target.command import PLACEHOLDER, words
 from ..units import clock
-from .schema import DriverJob, Scenario, Section, Slurm
+from .schema import ILS_KEYS, DriverJob, Scenario, Section, Slurm
 from .source import Source
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ def validate(source: Source) -> Scenario:
         data["slurm"] = {}
     if "{seed}" in str(data.get("command")):
         data.setdefault("deterministic", False)
+    if data.keys() & ILS_KEYS:
+        data.setdefault("approach", "focused")
     retired = [name for name in _RETIRED if data.pop(name, None) is not None]
     try:
         scenario = Scenario.model_validate(data)

@@ -1,49 +1,60 @@
 """The final race. An incumbent may owe its place to a few lucky runs, so at the end the finalists meet on many.
 
-`finalists` picks them, `cost` says how much budget to keep for them, `race` runs them and `winner` decides.
+`finalists` picks them, `cost` says how much budget to keep for them, and `race` runs them. `standings.winner` decides.
 """
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..history.comparison import BETTER
+from ..history.matched import costs_of
 from ..records import RunKey
 from ..request import Request
 from ..space.model import Config
 from .budget import Amount
 from .search import Search
+from .standings import segments
 from .state import Finalist
 from .want import Need, Step, Want, covers, request
 
 FINALISTS = 4  # older incumbents are let in until there are this many
 MARGIN = 1.3  # on the estimated time of a run
 DISPUTES_TRIED = 3
-# To replace the start, a noisy solver's winner must lead by this many standard deviations of the noise.
-CLEAR_LEAD, FEWEST_FRESH_RUNS = 2.0, 3
+FIRST_FRESH = 4  # the incumbent and the start meet on so many fresh pairs before any other finalist runs
+RANK_DELAY = 0.7  # each finalist further down the list gets its runs this much more slowly
+# The first pass stops a run at the larger of these multiples: of the start's median runtime, and of the time within
+# which the incumbent ends this share of its runs.
+START_MULTIPLE, INCUMBENT_MULTIPLE, INCUMBENT_SHARE = 3.0, 1.2, 0.95
+START_SHARE = 0.3  # of the race, for finishing the start's capped runs alongside the first pass
+
+
+class _Turn(NamedTuple):
+    """A run in a finalist's queue."""
+
+    place: int
+    position: int
+    cap: float
 
 
 def finalists(search: Search[Any], others: list[Config], challengers: list[Config]) -> list[Finalist]:
-    """The incumbent, the `others` searches' incumbents, the approach's `challengers`, earlier incumbents, and the
-    start.
+    """The incumbent, the `others` searches' incumbents, the approach's `challengers`, earlier incumbents, and the start.
 
     Of the earlier incumbents, the first and the one that was chosen on the most runs are always in. The latest ones are
     in only if the approach has no challengers. A configuration that gave a wrong answer is left out.
     """
-    trajectory, incumbent = search.trajectory, search.state.incumbent
-    lost_on = dict.fromkeys([incumbent, *others], 0)
-    for (
-        config
-    ) in challengers:  # like a former incumbent, a challenger can win only on as many runs as the incumbent has
-        lost_on.setdefault(config, min(search.state.fidelity, search.results.finished(incumbent.id)))
+    trajectory = search.trajectory
+    lost_on = dict.fromkeys([search.state.incumbent, *others], 0)
+    for config in challengers:
+        lost_on.setdefault(config, search.state.fidelity // 2)
     proven = max(range(len(trajectory)), key=lambda index: (trajectory[index].n_runs, index), default=0)
     for index in reversed(range(len(trajectory) - 1)):
         if (len(lost_on) < FINALISTS and not challengers) or index in (proven, 0):
             lost_on.setdefault(trajectory[index].config, trajectory[index + 1].n_runs)
     lost_on.setdefault(search.start, 0)
-    return [Finalist(config, n) for config, n in lost_on.items() if not search.refuted(config.id)]
+    return [Finalist(c, n, search.results.begun(c.id)) for c, n in lost_on.items() if not search.refuted(c.id)]
 
 
 def cost(search: Search[Any], field: list[Finalist], fresh_runs: int) -> Amount:
@@ -51,12 +62,14 @@ def cost(search: Search[Any], field: list[Finalist], fresh_runs: int) -> Amount:
     results, scenario, totals = search.results, search.scenario, search.setting.history.totals
     usual = totals.wall_time / totals.finished if totals.finished else scenario.cutoff_time
     runs, seconds = 0, 0.0
-    for config, _ in field:
+    for finalist in field:
         # A short cutoff hides both how long runs take and which of them will have to be redone.
-        record = results[config.id]
+        record = results[finalist.config.id]
         missing = fresh_runs or len(results.pairs) - len(record) * (results.cutoff == scenario.cutoff_time)
         runs += missing
         seconds += missing * max(usual, record.wall_time / max(1, len(record))) * MARGIN
+        # A capped run has to be done again. Under a Pareto tail, this is how long it can be expected to take.
+        seconds += sum(bound * (1 + math.log(results.cutoff / bound)) for bound in record.bounds.values())
     seconds *= scenario.cutoff_time / results.cutoff
     slots = search.setting.slots * scenario.repeats
     in_progress = search.setting.width * scenario.repeats - 1  # these are cancelled first, and count as runs
@@ -64,17 +77,96 @@ def cost(search: Search[Any], field: list[Finalist], fresh_runs: int) -> Amount:
 
 
 def race(search: Search[Any], field: list[Finalist]) -> Step[None]:
-    """Runs all finalists on all pairs, in the pairs' order. The tuner stops it when the budget is spent."""
-    results, n = search.results, len(search.results.pairs)
+    """Runs all finalists on all pairs. The tuner stops it when the budget is spent.
+
+    A first pass caps the runs, so that a few long ones cannot take up the whole race. A second finishes those.
+    """
+    results, n, budget = search.results, len(search.results.pairs), search.setting.budget
+    seconds = budget.used.solver_seconds * (1 / (budget.spent or 1) - 1)  # that are left
+    cap = _first_cap(search)
+    queues = {finalist.config: _queue(search, field, finalist.config, cap) for finalist in field}
     while needs := {
         config.id: Need(config, n)
-        for config, _ in field
+        for config in queues
         if results.finished(config.id) < n and not search.refuted(config.id)
     }:
-        lists = [_paced(search, need.config) for need in needs.values()]
-        urgent = _on_disputed(search, needs.values())
+        lists = [_paced(search, need.config, queues[need.config], rank) for rank, need in enumerate(needs.values())]
+        urgent = _on_disputed(search, needs.values()) | _of_start(search, cap, START_SHARE * seconds)
         rest = (run for _, run in heapq.merge(*lists, key=lambda entry: entry[0]) if run.key not in urgent)
         yield Want(chain(urgent.values(), rest), covers(results, needs))
+
+
+def _first_cap(search: Search[Any]) -> float:
+    results, incumbent = search.results, search.state.incumbent
+
+    def time_of(config: Config, share: float) -> float:
+        times = sorted(cost.bound or cost.value for cost in costs_of(results, config.id).values())
+        return times[int(share * len(times))] if times else math.inf
+
+    if not search.saves_by_capping:
+        return math.inf
+    cap = max(START_MULTIPLE * time_of(search.start, 0.5), INCUMBENT_MULTIPLE * time_of(incumbent, INCUMBENT_SHARE))
+    return cap if 0 < cap < results.cutoff / 2 else math.inf
+
+
+def _of_start(search: Search[Any], cap: float, seconds: float) -> dict[RunKey, Request]:
+    """Capped runs of the start to finish at once, until its long runs have taken that many `seconds`.
+
+    Where the start needs only a little longer than the cap, a rival's timeouts would otherwise pass for ties.
+    """
+    results, start = search.results, search.start
+    record = results[start.id]
+    if cap == math.inf or search.refuted(start.id):
+        return {}
+    finished = (min(cost, results.cutoff) for cost in (*record.costs, *record.ahead.values()))
+    if sum(time for time in finished if time > cap) >= seconds:
+        return {}
+    stopped = (index for index, bound in record.bounds.items() if bound >= cap / 2)
+    runs = (request(results, start, i, math.inf, "confirm") for i in islice(stopped, 1 + search.setting.slots // 4))
+    return {run.key: run for run in runs}
+
+
+def _queue(search: Search[Any], field: list[Finalist], config: Config, cap: float) -> deque[_Turn]:
+    """The finalist's missing runs, in the order in which it is to do them.
+
+    The start and the incumbent begin with fresh pairs, since those decide between the two. After a few of those,
+    the others turn to the pairs that the incumbent has already. Runs that the search has capped have an estimate, so they come last.
+    """
+    record, (picked_on, fresh) = search.results[config.id], segments(search, field)
+    is_foremost = config in (search.start, search.state.incumbent)
+    lead_in = len(fresh) if is_foremost or not search.scenario.instance_shuffle else FIRST_FRESH
+    order = [*fresh[:lead_in], *picked_on, *fresh[lead_in:]]
+    missing = [index for index in order if record.cost(index) is None]
+    missing.sort(key=lambda index: index in record.bounds and index in picked_on)
+    runs = [(index, cap) for index in missing if record.bounds.get(index, 0) < cap / 2 < math.inf]
+    runs += [(index, math.inf) for index in missing]
+    return deque(_Turn(max(0, place - FIRST_FRESH * is_foremost), *run) for place, run in enumerate(runs, 1))
+
+
+def _paced(search: Search[Any], config: Config, queue: deque[_Turn], rank: int) -> Iterator[tuple[Any, Request]]:
+    """The runs that are left in the finalist's queue, each with a key by which to merge it with the other finalists'.
+
+    That is its pass, and its place times the root of the finalist's mean runtime. So a slow finalist gets fewer runs at
+    first: few are enough to show that it has lost.
+    """
+    results, record = search.results, search.results[config.id]
+    timed = not results.objective.quality
+    pace = 1 if config == search.start else 1 + RANK_DELAY * rank
+    if timed and not results.objective.median:
+        seen = len(record) + len(record.bounds)
+        total = record.totals[-1] + sum(record.ahead.values()) + sum(record.bounds.values())
+        pace *= math.sqrt(total / seen) if seen else 0.0
+
+    def is_due(turn: _Turn) -> bool:
+        return record.cost(turn.position) is None and record.bounds.get(turn.position, 0.0) < turn.cap
+
+    while not is_due(queue[0]):
+        queue.popleft()
+    asked = set()
+    for place, index, cap in filter(is_due, queue):
+        if index not in asked:
+            asked.add(index)
+            yield (cap, place * pace), request(results, config, index, cap if timed else None, "confirm")
 
 
 def _on_disputed(search: Search[Any], needs: Iterable[Need]) -> dict[RunKey, Request]:
@@ -91,47 +183,3 @@ def _on_disputed(search: Search[Any], needs: Iterable[Need]) -> dict[RunKey, Req
         if config != search.start and results[config.id].cost(index) is None
     )
     return {run.key: run for run in runs}
-
-
-def _paced(search: Search[Any], config: Config) -> Iterator[tuple[float, Request]]:
-    """The finalist's missing runs, each with its place in the queue: its position, times the root of the mean runtime.
-
-    So a slow finalist gets fewer runs at first. Few are enough to prove that it has lost.
-    """
-    results, record = search.results, search.results[config.id]
-    timed = not results.objective.quality
-    pace = 1.0
-    if timed and not results.objective.median:
-        seen = len(record) + len(record.bounds)
-        total = record.totals[-1] + sum(record.ahead.values()) + sum(record.bounds.values())
-        pace = math.sqrt(total / seen) if seen else 0.0
-    for index in results.missing(config.id, len(results.pairs)):
-        yield (index + 1) * pace, request(results, config, index, results.cutoff if timed else None, "confirm")
-
-
-def winner(search: Search[Any], field: list[Finalist], *, fresh: bool = False) -> Config:
-    """The first finalist holds the lead, and each of the others in turn takes it if it is better.
-
-    Two are compared on the longest prefix of the pairs that gives a verdict. Whichever runs happen to have finished
-    would not do, since the fast ones finish first.
-    """
-    sound = [finalist for finalist in field if not search.refuted(finalist.config.id)]
-    best = sound[0].config if sound else search.start
-    for rival, lost_on in sound[1:]:
-        if search.results.compare_on_most(rival.id, best.id, 0 if fresh else lost_on) == BETTER:
-            best = rival
-    return search.start if fresh and _may_be_luck(search, best) else best
-
-
-def _may_be_luck(search: Search[Any], best: Config) -> bool:
-    """Whether noise alone could explain its lead over the start, on the runs that both have.
-
-    With a relative noise s, the difference of the two totals has a standard deviation of s * sqrt(sum of cost^2).
-    """
-    results, ids = search.results, (search.start.id, best.id)
-    n = min(map(results.finished, ids))
-    if n < FEWEST_FRESH_RUNS or any(results[name].crashes(n) for name in ids):
-        return False
-    highest = math.inf if results.objective.quality else results.cutoff  # a penalty is no measure of the noise
-    spread = search.state.noise * math.hypot(*(min(cost, highest) for name in ids for cost in results[name].costs[:n]))
-    return bool(n * (results.score(ids[0], n) - results.score(ids[1], n)) < CLEAR_LEAD * spread)

@@ -1,8 +1,8 @@
 """One search, as its approach sees it. A tuning run has one of these for each of its `repeats`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Generic
 
@@ -37,6 +37,7 @@ class Setting:
     phases: list[Phase]
     budget: Budget
     background: Background  # runs slow work, in a thread if the driver has one
+    features: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by instance
     slots: int = 1  # the runs of one search that can go at once
     width: int = 1  # and that the workers can take now, with their queues
 
@@ -56,11 +57,17 @@ class Search(Generic[S]):
         self.refuted = setting.history.jury.refuted
         self.outbox: list[State | NewIncumbent | Event] = []
         self._evals, self._capped = state.evals, state.capped
-        setting.order.in_use[state.repeat] = state.fidelity
 
     @property
     def phase(self) -> Phase:
         return self.setting.phases[self.state.phase]
+
+    @property
+    def saves_by_capping(self) -> bool:
+        """Whether a long run may be stopped and done again later: runtimes are tuned, on a budget of time."""
+        scenario = self.scenario
+        is_timed = bool(scenario.tuner_timeout or scenario.cpu_budget)
+        return is_timed and scenario.pruning and not self.results.objective.quality
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends only on the seed, the search, the phase and `purpose`, so none has to be saved."""
@@ -71,12 +78,14 @@ class Search(Generic[S]):
         counts: dict[str, Any] = {"step": self.state.step + 1, "evals": self._evals, "capped": self._capped}
         self.state = replace(state or self.state, **counts, **changes)
         self.results.set_cutoff(self.phase.cutoff)
-        self.setting.order.in_use[self.state.repeat] = self.state.fidelity
         self.outbox.append(self.state)
 
-    def set_incumbent(self, config: Config, n: int) -> None:
-        """Makes the configuration the incumbent. It must have finished the first n runs, which are the evidence."""
-        entry = NewIncumbent(config, self.results.score(config.id, n), n)
+    def set_incumbent(self, config: Config, n: int, estimate: float | None = None) -> None:
+        """Makes the configuration the incumbent, with the first n runs as the evidence.
+
+        It must have finished them, or else come with an `estimate` of its score on them.
+        """
+        entry = NewIncumbent(config, self.results.score(config.id, n) if estimate is None else estimate, n)
         self.trajectory.append(entry)
         self.outbox.append(entry)
         if config != self.state.incumbent:

@@ -14,6 +14,9 @@ SEARCH, CONFIRM, DONE, BROKEN = "search", "confirm", "done", "broken"
 class Finalist(NamedTuple):
     config: Config
     lost_on: int  # a former incumbent that lost a comparison on 40 runs can only win again on 40 or more
+    picked_on: int = (
+        0  # the length of the prefix on which the search had run it, and so may have picked it for its luck
+    )
 
 
 Finalists = tuple[Finalist, ...]
@@ -34,7 +37,6 @@ class State:
     exhausted: bool = False  # every configuration has been tried
     phase: int = 0  # of iterative deepening
     fidelity: int = 0  # the runs on which the incumbent is scored; 0 until the phase has begun
-    order: str = ""  # PairOrder.origins, once the pairs have been sorted
     evals: int = 0  # comparisons that a Judge has begun
     capped: int = 0  # and those that it has cut short
     noise: float = 0.0  # the relative spread of a solver that was declared deterministic and is not
@@ -69,7 +71,7 @@ class State:
 
         def cell(value: object) -> object:
             if isinstance(value, tuple):
-                return json.dumps([[changes(config), lost_on] for config, lost_on in value])
+                return json.dumps([[changes(config), *counts] for config, *counts in value])
             return json.dumps(changes(value)) if isinstance(value, Config) else value
 
         return {field.name: cell(getattr(self, field.name)) for field in fields(self)}
@@ -79,7 +81,7 @@ class State:
         """A column that the row lacks has its default. A damaged row raises ValueError, TypeError or AttributeError."""
         readers: dict[Any, Any] = {
             Config: lambda cell: space.config(json.loads(cell)),
-            Finalists: lambda cell: tuple(Finalist(space.config(values), n) for values, n in json.loads(cell)),
+            Finalists: lambda cell: tuple(Finalist(space.config(values), *ns) for values, *ns in json.loads(cell)),
             bool: lambda cell: cell.lower() == "true",
         }
         stored = [field for field in fields(cls) if row.get(field.name, "") != ""]

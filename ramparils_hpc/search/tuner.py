@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from ..choices import implementation
+from ..history.matched import score_so_far
 from ..history.order import PairOrder
 from ..history.runhistory import RunHistory
 from ..records import NO_SEED, TEST, InstanceSeed, Run, RunKey
@@ -13,7 +14,7 @@ from ..scenario.instances import FRESH_RUNS, SEEDED_RUNS, repeated_pairs, traini
 from ..scenario.problem import Problem
 from ..scenario.schema import Scenario
 from ..space.model import Config
-from . import final_race
+from . import final_race, standings
 from .approach import Approach
 from .budget import Budget
 from .crosscheck import CrossCheck
@@ -55,7 +56,9 @@ class Tuner:
         self._fresh_runs, self._takes_no_seed = max(len(pairs), FRESH_RUNS), pairs[0].seed == NO_SEED
         self.scenario, self.history, self.budget = scenario, history, Budget(scenario)
         order, phases = self._arrange(pairs, last[0])
-        self._setting = Setting(scenario, problem.space, problem.start, history, order, phases, self.budget, background)
+        self._setting = Setting(
+            scenario, problem.space, problem.start, history, order, phases, self.budget, background, problem.features
+        )
         self.searches = [Search(self._setting, state, trajectories.get(state.repeat, ())) for state in last]
         self.lead = self.searches[0]
         self._approaches = [kind(search) for search in self.searches]
@@ -71,8 +74,7 @@ class Tuner:
         if state.noise and scenario.approach_choice.adds_runs:
             pairs = repeated_pairs(pairs, scenario.max_fidelity or max(len(pairs), SEEDED_RUNS))
             phases[-1] = phases[-1]._replace(n=len(pairs))
-        origins = [int(float(origin)) for origin in state.order.split()]  # pandas saves a lone 0 as 0.0
-        return PairOrder(pairs, origins), phases
+        return PairOrder(pairs), phases
 
     @property
     def incumbent(self) -> Config:
@@ -149,14 +151,14 @@ class Tuner:
         else:
             finalists = finalists[: len(self.searches)]
         yield SETTLE
-        self._declare(final_race.winner(lead, finalists, fresh=is_on_fresh_runs(self.scenario, lead.state)))
+        self._declare(standings.winner(lead, finalists))
 
     def _open(self) -> Step[None]:
         """Starts the search under a new budget. If the run had finished, it goes on from the winner."""
         lead, state = self.lead, self.lead.state
         changes = {"stage": SEARCH, "budget": self.budget.label, "finalists": ()}
         if state.stage == DONE:
-            fidelity = self._approaches[0].fidelity_after(lead.results.finished(state.incumbent.id))
+            fidelity = self._approaches[0].fidelity_after(score_so_far(lead.results, state.incumbent.id)[0])
             lead.commit(state.centred(), fidelity=fidelity, **changes)
         else:
             lead.commit(**changes)
@@ -187,8 +189,8 @@ class Tuner:
     def _declare(self, winner: Config) -> None:
         lead = self.lead
         if not lead.trajectory and winner != lead.start:
-            lead.set_incumbent(lead.start, lead.results.finished(lead.start.id))
-        lead.set_incumbent(winner, lead.results.finished(winner.id))
+            lead.set_incumbent(lead.start, *score_so_far(lead.results, lead.start.id))
+        lead.set_incumbent(winner, *score_so_far(lead.results, winner.id))
         lead.commit(stage=DONE, finalists=())
         lead.note("summary", state=lead.state, incumbents=len({entry.config for entry in lead.trajectory}) - 1)
 
@@ -197,8 +199,6 @@ class Tuner:
         going = dict(zip(self._approaches, steps, strict=True))
         while wants := {approach: want for approach, step in going.items() if (want := next(step, None))}:
             going = {approach: going[approach] for approach in wants}
-            if self.lead.state.order != self._setting.order.text:  # the shared order is restored from the lead's state
-                self.lead.commit(order=self._setting.order.text)
             first = self.history.totals.finished % len(wants)  # with few slots, none may always be last
             turns = [*wants.items()][first:] + [*wants.items()][:first]
             yield Want(

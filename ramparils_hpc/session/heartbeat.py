@@ -2,22 +2,30 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 from ..driver.loop import Driver
+from ..history.matched import Costs, Matched, costs_of, score_so_far
+from ..search.search import Search
+from ..space.model import Config
 from ..store.status import RUNNING, Snapshot
+
+
+def _ended(search: Search[Any], config: Config, costs: Costs) -> set[int]:
+    """The positions of the runs that have finished or were stopped, as opposed to those in progress."""
+    running = search.setting.history.progress_of(config.id)
+    return {index for index, cost in costs.items() if cost.bound is None or search.results.pairs[index] not in running}
 
 
 def snapshot_of(driver: Driver, state: str) -> Snapshot:
     search, ledger, pool, scenario = driver.search, driver.ledger, driver.pool, driver.problem.scenario
     results, best, site = search.results, search.state.incumbent, driver.monitor.site
-    n = results.finished(best.id)
-    matched = min(n, results.finished(search.start.id))
+    n, score = score_so_far(results, best.id)
+    ours, theirs = (costs_of(results, config.id) for config in (best, search.start))
+    shared = _ended(search, best, ours) & _ended(search, search.start, theirs)
+    matched = Matched(ours, theirs, sorted(shared), by_median=results.objective.median)
     started = Counter(member.node is not None for member in pool.roster.members.values())
-
-    def score(config_id: str, runs: int) -> float | None:
-        value = results.score(config_id, runs)
-        return None if math.isnan(value) else value
-
+    score_of, matched_score, default_score = (None if math.isnan(x) else x for x in (score, *matched.scores))
     return Snapshot(
         state=state,
         stage=search.state.stage,
@@ -28,11 +36,14 @@ def snapshot_of(driver: Driver, state: str) -> Snapshot:
         incumbent=best.active,
         incumbent_id=best.id,
         is_start=best == search.start,
-        score=score(best.id, n),
+        score=score_of,
         n_runs=n,
-        matched_runs=matched,
-        matched_score=score(best.id, matched),
-        default_score=score(search.start.id, matched),
+        matched_runs=matched.count,
+        estimated_runs=sum(c.bound is not None for i, c in ours.items() if i < n)
+        if best == search.start
+        else matched.stopped,
+        matched_score=matched_score,
+        default_score=default_score,
         budget_spent=min(1.0, driver.tuner.budget.spent),
         elapsed=ledger.elapsed,
         tuner_timeout=scenario.tuner_timeout,

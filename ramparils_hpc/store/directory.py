@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
+from ..scenario.features import InstanceFeatures, read_features
 from ..scenario.instances import Instances, read_instances, with_known_names
 from ..scenario.problem import Problem, find_execdir
 from ..scenario.programs import has_changed, wrapper_digests, wrapper_version
@@ -30,6 +31,7 @@ from .files import fresh, write_text
 
 FORMAT_VERSION = 2
 MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances.json"
+FEATURES = "inputs/features.json"
 STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run.log", "control", "workers"
 _OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
 # These keys only say where to find something, which is compared by its content.
@@ -67,7 +69,7 @@ class RunDirectory:
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
         if found not in range(1, FORMAT_VERSION + 1):
             raise InputError(self.path / MANIFEST, f"format version {found} is newer than this program. Upgrade it.")
-        return _from_version_1(manifest) if found == 1 else manifest
+        return _with_its_order(_from_version_1(manifest) if found == 1 else manifest)
 
     def scenario(self) -> Scenario:
         return validate(Source(str(Path(self.name, MANIFEST)), self.manifest()["scenario"]))
@@ -108,6 +110,10 @@ class RunDirectory:
         (self.path / "inputs").mkdir(exist_ok=True)
         write_text(self.path / SPACE, problem.space_text)
         write_text(self.path / LISTS, json.dumps({"train": problem.train, "test": problem.test}))
+        if problem.features:
+            write_text(self.path / FEATURES, json.dumps(problem.features))
+        else:
+            (self.path / FEATURES).unlink(missing_ok=True)
         write_text(self.path / MANIFEST, yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False))
 
     def space(self, scenario: Scenario) -> tuple[str, Space]:
@@ -124,6 +130,17 @@ class RunDirectory:
             return Instances.from_json(lists["train"]), Instances.from_json(lists["test"])
         except (ValueError, KeyError, TypeError):
             raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
+
+    def features(self) -> InstanceFeatures:
+        """The frozen features of the training instances."""
+        try:
+            return dict(json.loads(fresh(self.path / FEATURES).read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (ValueError, TypeError):
+            raise InputError(
+                self.path / FEATURES, "the file is damaged. Delete it, and set feature_file again."
+            ) from None
 
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
         """The frozen problem, with `--set` applied but not saved."""
@@ -149,11 +166,14 @@ class RunDirectory:
         if any(source.place(name).startswith("--") for name in _TEST_KEYS):
             known = [*train.names, *test.names]
             test = with_known_names(read_instances(scenario, source, "test_"), known, Path(scenario.execdir or ""))
-        return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source)
+        is_given = source.place("feature_file").startswith("--")
+        features = read_features(scenario, source, train.names) if is_given else self.features()
+        return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source, features)
 
     def reconcile(self, given: Problem) -> Problem:
         """Takes over what the user has changed since the scenario was last given, if it is still the same run."""
         frozen = self.problem()
+        # A key that is not set keeps the default under which the run began.
         unset = [name for name in self.manifest().get("earlier_defaults", ()) if name not in given.source.data]
         earlier = {name: getattr(frozen.scenario, name) for name in unset}
         given = replace(given, scenario=given.scenario.model_copy(update=earlier))
@@ -171,6 +191,8 @@ class RunDirectory:
         problem = replace(given, scenario=given.scenario.model_copy(update=kept))
         if any(getattr(problem.scenario, name) != getattr(given.scenario, name) for name in _TEST_KEYS):
             problem = replace(problem, test=frozen.test)
+        if problem.scenario.feature_file != given.scenario.feature_file:
+            problem = replace(problem, features=frozen.features)
         self.check_files(problem)
         return problem
 
@@ -216,6 +238,15 @@ def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
         if keys.get("slurm") and keys["slurm"].get("cpus_per_run") == 1:
             keys["slurm"]["cpus_per_run"] = None
     return manifest | {"earlier_defaults": ["solved_exit_codes", "clock", "deterministic"]}
+
+
+def _with_its_order(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a run from when only racing shuffled the instances, and the default approach was `focused`."""
+    scenario = manifest["scenario"]
+    if scenario.get("instance_shuffle") is not None:
+        return manifest
+    scenario["instance_shuffle"] = scenario.get("approach") == "racing"
+    return manifest | {"earlier_defaults": [*manifest.get("earlier_defaults", ()), "instance_shuffle", "approach"]}
 
 
 def _changeable(scenario: Scenario) -> dict[str, Any]:

@@ -23,7 +23,8 @@ class Snapshot:
     is_start: bool = False  # the incumbent is still the starting configuration
     score: float | None = None
     n_runs: int = 0
-    matched_runs: int = 0  # that both the incumbent and the starting configuration have finished
+    matched_runs: int = 0  # that both the incumbent and the starting configuration have
+    estimated_runs: int = 0  # of theirs on those, the runs that were stopped early and count with an estimate
     matched_score: float | None = None
     default_score: float | None = None
     budget_spent: float = 0.0

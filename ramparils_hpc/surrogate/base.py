@@ -1,7 +1,7 @@
 """What racing needs of a surrogate model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
@@ -20,6 +20,18 @@ class Observation(NamedTuple):
     instance: int
     cost: float  # a lower bound if the run was capped
     capped: bool
+
+
+class Lead(NamedTuple):
+    """A configuration that should beat the incumbent, once it is seen that instances respond differently."""
+
+    config: Config
+    correction: float  # what to add to its predicted effect for that
+
+
+class Advice(NamedTuple):
+    leads: list[Lead]  # best first
+    vetoes: set[tuple[str, str]]  # the parameter values that are predicted to help, but hurt on the costly instances
 
 
 class Surrogate(ABC):
@@ -57,6 +69,20 @@ class Surrogate(ABC):
     @abstractmethod
     def sample(self, centre: Config, count: int, rng: Random) -> list[Config]:
         """Configurations near `centre` that may well be the best, given how unsure the model is."""
+
+    @abstractmethod
+    def advise(
+        self,
+        observations: Sequence[Observation],
+        describe: Callable[[int], Sequence[float]],
+        incumbent: Config,
+        costs: Mapping[int, float],
+        rng: Random,
+    ) -> Advice:
+        """How to lower the sum of the incumbent's `costs`, which are by instance.
+
+        `describe` gives an instance's features, or none. This may take ten times as long as a fit.
+        """
 
     @abstractmethod
     def residual(self, effect: float, instance: int, cost: float) -> float:

@@ -1,9 +1,12 @@
 """Proposals that need no model."""
 
+import heapq
 import math
 from random import Random
 
 from ...space.model import Config, Space
+
+GROWTH = 0.4
 
 
 def perturb(space: Space, config: Config, rng: Random) -> Config:
@@ -21,3 +24,34 @@ def refine(space: Space, config: Config, rng: Random) -> Config:
         changes[name] = span.at(rng.gauss(span.position(float(config.values[name])), width), 2 - int(math.log10(width)))
     refined = space.change(config, changes)
     return config if space.forbids(refined) else refined
+
+
+class Moves:
+    """Sweeps through all single changes in random order, again and again, whichever configuration they are made to.
+
+    So a sweep goes on where it was when the incumbent changes.
+    """
+
+    def __init__(self, space: Space, rng: Random) -> None:
+        self._space, self._rng = space, rng
+        # Each change with its last cap, which puts those that have had the least time on top.
+        self._heap = sorted((0.0, rng.random(), name, v) for name, p in space.parameters.items() for v in p.values)
+
+    @property
+    def is_first_sweep(self) -> bool:
+        return not self._heap[0][0]
+
+    def neighbour(self, config: Config, least: float = 1.0, most: float = 1.0) -> tuple[Config, float]:
+        """The configuration's next neighbour, or itself if it has none, and a cap for a run of it.
+
+        A change gets twice the cap that it had the last time, within `least` and `most`.
+        """
+        for _ in range(len(self._heap)):
+            last, _, name, value = self._heap[0]
+            cap = max(least, last + GROWTH * min(last, most))
+            heapq.heapreplace(self._heap, (cap, self._rng.random(), name, value))
+            if config.active.get(name, value) != value:
+                neighbour = self._space.change(config, {name: value})
+                if not self._space.forbids(neighbour):
+                    return neighbour, min(cap, most)
+        return config, least

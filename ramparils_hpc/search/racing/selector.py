@@ -2,9 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from itertools import accumulate
+from itertools import accumulate, islice
 from operator import mul
 from random import Random
 
@@ -12,10 +12,11 @@ from ...choices import SURROGATES, implementation
 from ...history.objective import INVALID
 from ...records import CAPPED, Run
 from ...space.model import Config
-from ...surrogate.base import RESOLUTION, Features, Observation, Surrogate
+from ...surrogate.base import RESOLUTION, Advice, Features, Lead, Observation, Surrogate
 from ..search import Search
 from ..state import State
 from . import constants, proposals
+from .profile import Profile
 
 
 class Selector:
@@ -34,20 +35,24 @@ class Selector:
         )
         self.predicted_best = search.state.incumbent
         self.pool = 1  # proposals are tried on the first so many pairs
-        self._numbers: dict[str, int] = {}
-        for pair in self._results.pairs:
-            self._numbers.setdefault(pair.instance, len(self._numbers))
+        self._names = list(dict.fromkeys(pair.instance for pair in self._results.pairs))
+        self._numbers = {name: number for number, name in enumerate(self._names)}
         self._cutoffs = {self._results.cutoff: 0}
         self._cutoff, self._offset = self._results.cutoff, 0
         self._typical = math.inf  # the duration of a proposal's run
         self._has_ranges = any(parameter.span for parameter in search.space.parameters.values())
         self._observations: dict[tuple[str, int, int], Observation] = {}
         self._new = self._forgotten = 0
-        self._fitting: Future[tuple[Surrogate, Config]] | None = None
+        self._fitting: Future[tuple[Surrogate, Config, Advice | None]] | None = None
         self._proposals: list[Config] = []
         self._features: dict[str, Features] = {}
         self._predictions: dict[str, float] = {}
         self._odds: list[float] = []
+        self._moves = proposals.Moves(search.space, rng)
+        self._leads: dict[str, Lead] = {}  # from the latest fit of the trees, best first
+        self._untried_leads: list[Config] = []
+        self._vetoes: set[tuple[str, str]] = set()
+        self._trees_at = 0  # the number of runs at that fit
         self.update_pool()
 
     def _instance(self, index: int) -> int:
@@ -81,7 +86,7 @@ class Selector:
         self._new += len(self._observations)
         self.update_pool()
 
-    def update(self, running: Callable[[], Iterable[Config]]) -> bool:
+    def update(self, running: Callable[[], Iterable[Config]], profile: Profile) -> bool:
         """Takes in new results, and starts a fit if one is due. Returns whether a newly fitted surrogate is in use."""
         if not self.surrogate.rows:
             self.update_pool()  # workers are still arriving
@@ -93,10 +98,14 @@ class Selector:
         # Fits go on getting rarer for a while after the memory is full, since the model has settled by then.
         due = max(constants.FEWEST_ROWS, constants.REFIT_GROWTH * (self.surrogate.rows + self._forgotten))
         if self._fitting is None and self._new >= due:
-            self._start_fit(running())
+            self._start_fit(running(), profile)
         if self._fitting is None or not self._fitting.done():
             return False
-        (self.surrogate, self.predicted_best), self._fitting = self._fitting.result(), None
+        (self.surrogate, best, advice), self._fitting = self._fitting.result(), None
+        if advice:
+            self._leads, self._vetoes = {lead.config.id: lead for lead in advice.leads}, advice.vetoes
+            self._untried_leads = [lead.config for lead in reversed(advice.leads)]
+        self.predicted_best = self._without_vetoed(best)
         self._proposals, self._predictions = [], {}
         self._features = {config.id: self._encode(config) for config in running()}
         self.update_pool()
@@ -131,7 +140,7 @@ class Selector:
         observations[config.id, instance, seed] = Observation(config.id, self._encode(config), instance, cost, capped)
         return True
 
-    def _start_fit(self, running: Iterable[Config]) -> None:
+    def _start_fit(self, running: Iterable[Config], profile: Profile) -> None:
         observations, self._new = dict(self._observations), 0
         for config in running:  # without the runs in progress, the model would hear of the fast ones only
             for index, bound in self._results[config.id].bounds.items():
@@ -139,12 +148,27 @@ class Selector:
         last, centre, rng = self.surrogate, self.predicted_best, Random(self.rng.random())
         objective, cutoff, features = self._results.objective, self._cutoff, self._encode(centre)
         emphasis = 0.0 if objective.quality or objective.median else constants.EMPHASIS * self.maturity**2
+        incumbent, costs = self._search.state.incumbent, self._costs_for_trees(profile)
 
-        def fit() -> tuple[Surrogate, Config]:
-            surrogate = last.fit(list(observations.values()), cutoff, features, emphasis)
-            return surrogate, surrogate.best(centre, rng)
+        def fit() -> tuple[Surrogate, Config, Advice | None]:
+            rows = list(observations.values())
+            surrogate = last.fit(rows, cutoff, features, emphasis)
+            best = surrogate.best(centre, rng)
+            return surrogate, best, surrogate.advise(rows, self._describe, incumbent, costs, rng) if costs else None
 
         self._fitting = self._setting.background(fit)
+
+    def _costs_for_trees(self, profile: Profile) -> dict[int, float]:
+        """What each instance counts for in the incumbent's score, if the trees are due to be fitted."""
+        totals = self._totals
+        is_due = totals.finished >= max(constants.TREES_FROM, constants.TREES_GROWTH * self._trees_at)
+        if not is_due or totals.reported_time < constants.TREES_AFTER * self._setting.slots or not profile.values:
+            return {}
+        self._trees_at = totals.finished
+        return {self._instance(index): cost if profile.is_summed else 1.0 for index, cost in profile.values.items()}
+
+    def _describe(self, instance: int) -> Sequence[float]:
+        return self._setting.features.get(self._names[instance % len(self._names)], ())
 
     @property
     def maturity(self) -> float:
@@ -154,9 +178,10 @@ class Selector:
     def update_pool(self) -> None:
         """Lets the pool grow, and works out each pair's chance of being picked. At first, quick ones are preferred."""
         for_runs = (constants.POOL_GROWTH + self.maturity**2) * math.sqrt(self._totals.finished)
-        wanted = round(max(for_runs, min(constants.POOL_PER_SLOT * self._setting.slots, constants.SORTED_PAIRS)))
+        wanted = round(max(for_runs, min(constants.POOL_PER_SLOT * self._setting.slots, constants.POOL_FOR_SLOTS)))
         self.pool = min(
-            max(self.pool, constants.SMALLEST_POOL, wanted, self._search.state.fidelity), self._search.phase.n
+            max(self.pool, constants.SMALLEST_POOL, wanted, constants.POOL_COVERS * self._search.state.fidelity),
+            self._search.phase.n,
         )
         thrift = constants.THRIFT * (1 - self.maturity)
         durations = [self.duration(index) for index in range(self.pool)]
@@ -179,6 +204,27 @@ class Selector:
             self._predictions[config.id] = self.surrogate.predict(self._encode(config))
         return self._predictions[config.id]
 
+    def estimate(self, config: Config) -> float:
+        """The surrogate's prediction, corrected by the trees and by how the configuration's own runs have differed.
+
+        estimate = prediction + sum(w * residual) / (sum(w) + 1 / MISFIT^2), where w is the precision of each run.
+        """
+        record, surrogate, margin = self._results[config.id], self.surrogate, constants.CAPPED_MARGIN
+        lead = self._leads.get(config.id) if config != self._search.state.incumbent else None
+        predicted = self.predict(config) + (lead.correction if lead else 0.0)
+        weights, surprise = constants.MISFIT**-2, 0.0
+        for index, cost in (*enumerate(record.costs[:256]), *record.ahead.items(), *record.bounds.items()):
+            instance = self._instance(index)
+            residual = surrogate.residual(predicted, instance, cost)
+            if index not in record.bounds or residual > margin:
+                weights += (weight := surrogate.precision(instance))
+                surprise += weight * (residual + margin * (index in record.bounds))
+        return predicted + surprise / weights
+
+    def favourites(self) -> list[Config]:
+        """The configurations that the models expect the most of."""
+        return [self.predicted_best, *(lead.config for lead in islice(self._leads.values(), constants.FAVOURITES))]
+
     def _expected_time(self, instance: int) -> float:
         return math.exp(min(self.surrogate.level(instance) + self.predict(self.predicted_best), 50))
 
@@ -197,20 +243,14 @@ class Selector:
         solving = min(self._expected_time(self._instance(index)), self._cutoff)
         return solving + self._totals.start_up + waiting + RESOLUTION
 
-    def precision(self, index: int) -> float:
-        """What a run on the pair is worth, in runs on a usual one."""
-        return self.surrogate.precision(self._instance(index))
-
-    def residual(self, config: Config, index: int, cost: float) -> float:
-        """How much worse the run was than predicted, on the surrogate's scale."""
-        return self.surrogate.residual(self.predict(config), self._instance(index), cost)
-
     def propose(self) -> Config:
-        """A new challenger: mostly a sample of the surrogate, and sometimes a random change that ignores it."""
+        """A new challenger: mostly a sample of the surrogate, and sometimes a change that ignores it."""
         search, rng = self._search, self.rng
+        if self._untried_leads:
+            return self._untried_leads.pop()
         centre = search.state.incumbent if rng.random() < constants.INCUMBENT_SHARE else self.predicted_best
-        if rng.random() < constants.RANDOM_SHARE:
-            return search.space.walk(centre, rng.randint(1, search.scenario.perturbation_strength or 1), rng)
+        if rng.random() < constants.NEIGHBOUR_SHARE:
+            return self._moves.neighbour(search.state.incumbent)[0]
         if rng.random() < constants.PERTURBED_SHARE * self.maturity:
             return proposals.perturb(search.space, centre, rng)
         if self._has_ranges and rng.random() < constants.REFINED_SHARE:
@@ -220,7 +260,14 @@ class Selector:
             self._proposals = self.surrogate.sample(
                 centre, min(max(16, until_refit, self._setting.slots // 2), 256), rng
             )
-        return self._proposals.pop()
+        return self._without_vetoed(self._proposals.pop())
+
+    def _without_vetoed(self, config: Config) -> Config:
+        """The configuration, with the incumbent's values in place of those that the trees have vetoed."""
+        space, values = self._search.space, self._search.state.incumbent.values
+        undone = {name: values[name] for name, value in self._vetoes if config.active.get(name) == value}
+        mended = space.change(config, undone) if undone else config
+        return config if undone and space.forbids(mended) else mended
 
     def vary(self, config: Config) -> Config:
         """A small change to a proposal that has been tried already."""

@@ -4,15 +4,16 @@
                        + sum over some pairs (p, q) of effect(p, q, c[p], c[q]) + noise(i)
 
 y is the logarithm of a runtime, or the normal score of a quality among the runs on its instance. `encoding` has the
-priors, `fitting` and `regression` the posterior, `noise` the last term, and `sampling` the proposals.
+priors, `fitting` and `regression` the posterior, `noise` the last term, and `sampling` the proposals. `trees`
+learns what this model misses.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
 from ...history.objective import Objective
 from ...space.model import Config, Space
-from ..base import Features, Observation, Surrogate
+from ..base import Advice, Features, Observation, Surrogate
 from . import fitting, sampling
 from .data import Scale
 from .encoding import Encoding
@@ -44,6 +45,21 @@ class LinearSurrogate(Surrogate):
 
     def sample(self, centre: Config, count: int, rng: Random) -> list[Config]:
         return sampling.draw(self._posterior, centre, count, rng)
+
+    def advise(
+        self,
+        observations: Sequence[Observation],
+        describe: Callable[[int], Sequence[float]],
+        incumbent: Config,
+        costs: Mapping[int, float],
+        rng: Random,
+    ) -> Advice:
+        from .trees import Trees  # scikit-learn is slow to import
+
+        starts = [self.best(incumbent, rng), *self.sample(incumbent, 10, rng)]
+        is_summed = not (self._objective.quality or self._objective.median)
+        trees = Trees(self._posterior, observations, describe, costs, rng)
+        return trees.advise(incumbent, starts, is_summed=is_summed)
 
     def residual(self, effect: float, instance: int, cost: float) -> float:
         return min(self._posterior.scale(instance, cost) - self.level(instance) - effect, fitting.WORST)

@@ -29,7 +29,7 @@ def draw(posterior: Posterior, centre: Config, count: int, rng: Random) -> list[
     kicked = generator.random((count, len(home))) < (generator.random(count) < KICKED_SHARE)[:, None] * 0.5
     start = np.where(kicked, generator.integers(encoding.sizes, size=kicked.shape), home)
     best = _descend(encoding, single, tables, home, start, changes)
-    return [_decode(encoding, centre, home, levels, rng) for levels in best]
+    return [decode(encoding, centre, home, levels, rng) for levels in best]
 
 
 def favourite(posterior: Posterior, centre: Config, rng: Random) -> Config:
@@ -40,7 +40,7 @@ def favourite(posterior: Posterior, centre: Config, rng: Random) -> Config:
     start[0] = home
     single, tables = posterior.effects(np.tile(posterior.weights, (count, 1)))
     best = _descend(encoding, single, tables, home, start, np.full(count, MOST_CHANGES))
-    found = [_decode(encoding, centre, home, levels, rng) for levels in np.unique(best, axis=0)]
+    found = [decode(encoding, centre, home, levels, rng) for levels in np.unique(best, axis=0)]
     return min(found, key=lambda config: float(posterior.predict(encoding.levels(config.active))))
 
 
@@ -60,7 +60,7 @@ def _descend(
     choosable = single.copy()
     choosable[:, encoding.offsets[1:] - 1] = np.inf
     gains = at_home - np.minimum.reduceat(choosable, encoding.offsets[:-1], axis=1)
-    gains *= _shown(encoding, home[None]) < sizes
+    gains *= shown_levels(encoding, home[None]) < sizes
     ranked = np.hstack([-np.sort(-gains, axis=1), np.zeros((len(start), 1))])
     penalty = ranked[worlds, np.minimum(changes, len(home))] + 1e-3
     # A partner's table has a row for each world and each of its levels.
@@ -72,7 +72,7 @@ def _descend(
 
     todo = set(range(len(home)))
     for _ in range(SWEEPS if tables else 1):
-        shown = _shown(encoding, levels)
+        shown = shown_levels(encoding, levels)
         credit: dict[int, Floats] = {}
         for p in sorted(todo, reverse=True):  # children first: a parent gets the credit for their best values
             cost = single[:, _span(encoding, p)] + credit.get(p, 0)
@@ -88,7 +88,8 @@ def _descend(
     return levels
 
 
-def _shown(encoding: Encoding, levels: Levels) -> Levels:
+def shown_levels(encoding: Encoding, levels: Levels) -> Levels:
+    """The levels, with each inactive parameter's set to the one that stands for inactive."""
     shown = levels.copy()
     for child, gates in encoding.gates.items():
         for parent, passes in gates:
@@ -96,7 +97,7 @@ def _shown(encoding: Encoding, levels: Levels) -> Levels:
     return shown
 
 
-def _decode(encoding: Encoding, centre: Config, home: Levels, levels: Levels, rng: Random) -> Config:
+def decode(encoding: Encoding, centre: Config, home: Levels, levels: Levels, rng: Random) -> Config:
     """The configuration with these levels. If it is forbidden, changes that the clause names are undone one by one."""
     space = encoding.space
     changes = {encoding.names[p]: encoding.values[p][levels[p]] for p in np.flatnonzero(levels != home).tolist()}
