@@ -67,6 +67,14 @@ class Conditional:
     domains: dict[str, list[str]]
     default: dict[str, str]
     parents: dict[str, tuple[str, list[str]]]
+    ordered: list[str] | None = None  # the parameters that are declared as ordinal
+
+    def params(self) -> str:
+        """The parameter file."""
+        kinds = {name: "ordinal " * (name in (self.ordered or ())) for name in self.domains}
+        lines = [f"{n} {kinds[n]}{{{', '.join(d)}}} [{self.default[n]}]" for n, d in self.domains.items()]
+        lines += [f"{n} | {p} in {{{', '.join(v)}}}" for n, (p, v) in self.parents.items()]
+        return "\n".join(lines) + "\n"
 
     def active(self, config: dict[str, str]) -> dict[str, str]:
         """The part of a configuration that reaches the solver."""
@@ -118,11 +126,6 @@ class Landscape(Conditional):
     def score(self, config: dict[str, str], instances: range | list[int] = TEST) -> float:
         """Mean runtime with timeouts charged the cutoff (PAR1), on held-out instances by default."""
         return sum(min(t, CUTOFF) for t in self.runtimes(config, instances)) / len(instances)
-
-    def params(self) -> str:
-        lines = [f"{n} {{{', '.join(d)}}} [{self.default[n]}]" for n, d in self.domains.items()]
-        lines += [f"{n} | {p} in {{{', '.join(v)}}}" for n, (p, v) in self.parents.items()]
-        return "\n".join(lines) + "\n"
 
     def install(self, folder: Path) -> dict:
         """Build the stand-in wrapper in the folder, and return the scenario keys that tune it."""

@@ -82,20 +82,10 @@ class Matrix(Conditional):
         """On every instance. CUTOFF stands for a timeout."""
         return _replay(self, tuple(self.active(config).items()))
 
-    def score(self, config: dict[str, str], instances: list[int]) -> float:
-        """PAR10."""
-        return float(penalised(self.runtimes(config)[instances]).mean())
-
     def split(self, seed: int) -> tuple[list[int], list[int]]:
         """The training and the test instances."""
         order = np.random.default_rng(seed).permutation(self.seconds.shape[1]).tolist()
         return order[::2], order[1::2]
-
-    def params(self) -> str:
-        kinds = {name: "ordinal " * (name in self.ordered) for name in self.domains}
-        lines = [f"{n} {kinds[n]}{{{', '.join(d)}}} [{self.default[n]}]" for n, d in self.domains.items()]
-        lines += [f"{n} | {p} in {{{', '.join(v)}}}" for n, (p, v) in self.parents.items()]
-        return "\n".join(lines) + "\n"
 
 
 @lru_cache(4096)

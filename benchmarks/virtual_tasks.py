@@ -36,12 +36,6 @@ class Task(landscape.Conditional):
         times = (self.runtime(config, instance) for instance in self.test)
         return fmean(time if time < self.cutoff else self.penalty * self.cutoff for time in times)
 
-    def params(self) -> str:
-        kinds = {name: "ordinal " * (name in (self.ordered or ())) for name in self.domains}
-        lines = [f"{n} {kinds[n]}{{{', '.join(d)}}} [{self.default[n]}]" for n, d in self.domains.items()]
-        lines += [f"{n} | {p} in {{{', '.join(v)}}}" for n, (p, v) in self.parents.items()]
-        return "\n".join(lines) + "\n"
-
 
 @lru_cache
 def _matrix(name: str) -> measured.Matrix:

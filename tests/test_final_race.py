@@ -74,6 +74,11 @@ def test_fresh_pairs_overrule_those_that_the_winner_was_picked_on():
     assert final.winner(picked_on=50, new=0, start=0) == "start"
 
 
+def test_a_few_fresh_pairs_without_a_hard_one_do_not_overrule_the_rest():
+    costs = {"start": [101 if i % 5 == 0 else 1 for i in range(50)] + [1] * 20, "new": [1.3] * 70}
+    assert Final(200, {"overall_obj": "par10"}, **costs).winner(picked_on=50, new=0, start=0) == "new"
+
+
 def test_ties_leave_doubt():
     """Both time out on nearly all of a few runs, which does not show that one is within 5% of the other."""
     final = Final(100, {"overall_obj": "par10"}, start=[101] * 5 + [9], new=[101] * 5 + [8])
@@ -182,6 +187,13 @@ def test_a_stopped_run_costs_more_on_an_instance_that_stops_everyone():
         history.add(run(name, 1, 4, "capped") if name == "a" else run(name, 1, 0.5))
     costs = costs_of(results, "a")
     assert costs[0].value > 3 * costs[1].value > 12
+
+
+def test_a_longer_cap_gives_no_advantage():
+    history, results = comparison(1, overall_obj="par10")
+    history.add(run("short", 0, 4, "capped"))
+    history.add(run("long", 0, 6))
+    assert not Matched(costs_of(results, "long"), costs_of(results, "short"), [0], by_median=False).is_better
 
 
 def test_a_score_leaves_out_runs_that_have_only_begun():

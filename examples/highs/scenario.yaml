@@ -6,7 +6,6 @@ test_instance_file: test.txt
 cutoff_time: 5
 tuner_timeout: 40
 overall_obj: par10
-approach: racing
 
 # To run on a cluster, uncomment:
 # slurm:

@@ -13,4 +13,3 @@ test_instance_file: test.txt
 cutoff_time: 5
 tuner_timeout: 60
 overall_obj: par10
-approach: racing

@@ -14,7 +14,7 @@ instance_file: train.txt         # or a folder, or a glob such as instances/*.cn
 cutoff_time: 10                  # for one run; the default should solve most instances within it
 tuner_timeout: 20s               # for the whole search; give a real solver hours, as in 4h
 overall_obj: par10               # mean runtime, with a failure charged ten cutoffs
-approach: racing
+# approach: focused              # the iterated local search of RamParILS, in place of racing
 # deterministic: false           # if the solver takes a seed
 
 # To send the runs to a cluster:

@@ -8,4 +8,3 @@ instance_file: train.txt
 test_instance_file: test.txt
 cutoff_time: 5
 tuner_timeout: 30
-approach: racing

@@ -125,7 +125,8 @@ def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
     rounded = int(float(f"{runs:.2g}"))
     yield f"At that pace the budget buys about {count(rounded, 'run')}; the start has {neighbours:,} neighbours."
     if runs < 5 * neighbours:
-        yield "That is few. Raise the budget, or use `approach: racing`, fewer parameters or easier instances."
+        racing = "`approach: racing`, " * scenario.approach_choice.on_grid
+        yield f"That is few. Raise the budget, or use {racing}fewer parameters or easier instances."
     worst = scenario.cutoff_time * Objective.of(scenario).penalty
     if not scenario.pruning:
         yield "Capping cannot fire: pruning is off."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from statistics import fmean, median
+from statistics import fmean, median, pstdev
 from typing import NamedTuple
 
 from .comparison import BETTER, Comparison, ranking
@@ -14,9 +14,9 @@ PRIOR_RUNS = 3
 MOST_FACTOR = 4.0
 LONGER = 1.2  # runs that were stopped at the same cap differ a little, so a longer run must be longer by this factor
 # In `Matched.confidence`, the typical instance can take at most so many standard errors off what the costs show.
-MOST_DISCOUNT = 0.9
-# A tolerance adds at most so many, times the root of the number of pairs. Otherwise a few runs that tie, as timeouts do,
-# would seem to leave no doubt at all.
+MOST_DISCOUNT = 0.6
+# A tolerance adds at most so many, times the root of the number of pairs. Otherwise a few runs that tie, as timeouts
+# do, would seem to leave no doubt at all.
 MOST_EASED = 0.125
 
 
@@ -37,7 +37,7 @@ def pareto_cost(bound: float, cutoff: float, penalty: int) -> float:
 
 
 def _prior_cost(results: Comparison, index: int, bound: float) -> float:
-    """The Pareto cost, made higher on an instance that stops most configurations, and lower on one that few need long for."""
+    """The Pareto cost, raised on an instance that stops most configurations, and lowered on one that is easy."""
     effort = results.history.time_per_solution(results.pairs[index].instance, bound)
     factor = min(max(effort / bound, 1 / MOST_FACTOR), MOST_FACTOR)
     return bound + factor * (pareto_cost(bound, results.cutoff, results.objective.penalty) - bound)
@@ -80,9 +80,17 @@ def heaviness_of(results: Comparison, costs: Costs) -> float:
 
 
 def side_by_side(a: Cost, b: Cost) -> tuple[float, float]:
-    """The costs of two runs on one pair. A stopped run never counts as the faster, so two stopped runs tie."""
-    highest = max(a.value, b.value)
-    return (a.value if a.bound is None else highest), (b.value if b.bound is None else highest)
+    """The costs of two runs on one pair. They tie unless the runs themselves show which is the faster.
+
+    Otherwise whichever was given the longer cap would gain, by finishing where the other has only an estimate.
+    """
+    if a.bound is not None and b.bound is not None:
+        return (max(a.value, b.value),) * 2
+    if a.bound is not None and a.bound <= b.value:
+        return b.value, b.value
+    if b.bound is not None and b.bound <= a.value:
+        return a.value, a.value
+    return a.value, b.value
 
 
 class Matched:
@@ -124,6 +132,17 @@ class Matched:
         plain, eased = (_deviate([theirs + extra - ours for ours, theirs in self._valid]) for extra in (0.0, slack))
         return min(eased, plain + MOST_EASED * math.sqrt(self.count))
 
+    def is_contradicted_by(self, part: "Matched", errors: float) -> bool:
+        """Whether the rival loses on a part of the pairs by more than that many standard errors.
+
+        The spread is that of all pairs, since a small part may lack the rare instances on which the rival gains.
+        """
+        if part._fewer_invalid or self._by_median or not part._valid:
+            return part.lead() < -errors
+        ours, theirs = part.scores
+        spread = pstdev([theirs - ours for ours, theirs in self._valid])
+        return (ours - theirs) * math.sqrt(len(part._valid)) > errors * spread
+
     def _typical_lead(self) -> float:
         """The same test on each pair's relative difference, in which quick and slow instances count alike."""
         return _deviate([(theirs - ours) / (abs(theirs) + abs(ours) or 1) for ours, theirs in self._valid])
@@ -139,7 +158,7 @@ class Matched:
 
 
 def _deviate(gains: list[float]) -> float:
-    """The t statistic of the mean gain as a normal deviate: sqrt((v - 1/2) * ln(1 + t^2 / v)), on v degrees of freedom."""
+    """The t statistic of the mean gain as a normal deviate: sqrt((v - 1/2) * ln(1 + t^2 / v)), with v = n - 1."""
     if len(gains) < 2 or not (mean := sum(gain / len(gains) for gain in gains)):
         return 0.0
     spread = max(math.hypot(*(gain - mean for gain in gains)), 1e-6 * abs(mean))

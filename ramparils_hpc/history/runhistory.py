@@ -136,9 +136,9 @@ class RunHistory:
             yield Run(config_id, *self._kinds[int(number)], runtime, False, quality, "", wall_time, 0.0, "")
 
     def time_per_solution(self, instance: str, prior: float) -> float:
-        """The time that all configurations have spent on the instance, per run that solved it. Archived runs do not count.
+        """The time that all configurations have spent on the instance, per run that solved it.
 
-        One more run is imagined, which solves it in `prior` seconds.
+        One more run is imagined, which solves it in `prior` seconds. Archived runs do not count.
         """
         seconds, solved = self._effort.get(instance, (0.0, 0))
         return (seconds + prior) / (solved + 1)

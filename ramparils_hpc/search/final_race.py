@@ -40,7 +40,7 @@ class _Turn(NamedTuple):
 
 
 def finalists(search: Search[Any], others: list[Config], challengers: list[Config]) -> list[Finalist]:
-    """The incumbent, the `others` searches' incumbents, the approach's `challengers`, earlier incumbents, and the start.
+    """The incumbent, the `others` of other searches, the approach's `challengers`, earlier incumbents, and the start.
 
     Of the earlier incumbents, the first and the one that was chosen on the most runs are always in. The latest ones are
     in only if the approach has no challengers. A configuration that gave a wrong answer is left out.
@@ -130,7 +130,8 @@ def _queue(search: Search[Any], field: list[Finalist], config: Config, cap: floa
     """The finalist's missing runs, in the order in which it is to do them.
 
     The start and the incumbent begin with fresh pairs, since those decide between the two. After a few of those,
-    the others turn to the pairs that the incumbent has already. Runs that the search has capped have an estimate, so they come last.
+    the others turn to the pairs that the incumbent has already. Runs that the search has capped have an estimate, so
+    they come last.
     """
     record, (picked_on, fresh) = search.results[config.id], segments(search, field)
     is_foremost = config in (search.start, search.state.incumbent)

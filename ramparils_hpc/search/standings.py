@@ -12,8 +12,9 @@ from .search import Search
 from .state import Finalist
 
 # To replace the start, a finalist must have the better score, and be SURE standard errors away from being worse by
-# TOLERANCE. If the search has picked it on all the pairs that the two share, it needs LUCK more.
-TOLERANCE, SURE, LUCK = 0.05, 1.4, 0.7
+# TOLERANCE. If the search has picked it on all the pairs that the two share, it needs LUCK more. On n pairs it needs
+# SMALL_SAMPLE / sqrt(n) more, since a t-test is too confident on few runtimes.
+TOLERANCE, SURE, LUCK, SMALL_SAMPLE = 0.05, 1.0, 0.4, 3.5
 APART = 1.0  # standard errors, below which two finalists cannot be told apart
 FEW_PAIRS = 10  # a training set of fewer is no sample of anything, so the better score on it simply wins
 
@@ -66,9 +67,10 @@ class Standings:
         if not whole.is_better or self._are_few:
             return whole.is_better
         fresh = self.match(config, start, (index for index in shared if index >= picked_on))
-        if (unused and not fresh.count) or (not fresh.is_better and fresh.lead() < -APART):
+        if (unused and not fresh.count) or whole.is_contradicted_by(fresh, APART):
             return False
-        return whole.confidence(TOLERANCE) >= SURE + LUCK * math.sqrt(1 - fresh.count / whole.count)
+        doubt = LUCK * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
+        return whole.confidence(TOLERANCE) >= SURE + doubt
 
     def overtakes(self, rival: Finalist, leader: Config) -> bool:
         """Whether it is better on enough shared runs, or the leader has lost even before it has done them."""

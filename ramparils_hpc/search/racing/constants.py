@@ -1,7 +1,7 @@
 """Racing's constants, each with its reason. docs/benchmarks.md says on which data they were chosen.
 
-*Maturity* goes from 0 toward 1 as the runs come to outnumber what the surrogate has to learn. *Skew* goes from 0 toward 1 as the
-incumbent's cost comes to lie in a few instances.
+*Maturity* goes from 0 toward 1 as the runs come to outnumber what the surrogate has to learn.
+*Skew* goes from 0 toward 1 as the incumbent's cost comes to lie in a few instances.
 """
 
 # ---- The surrogate
@@ -19,12 +19,12 @@ EMPHASIS = 0.7
 # The trees are first fitted to this many runs, and again whenever the runs have grown by this factor. They wait until
 # each slot has had this many seconds of runs, since importing their library takes a second or two.
 TREES_FROM, TREES_GROWTH, TREES_AFTER = 200, 1.3, 20.0
-FAVOURITES = 2  # so many of the trees' leads are put on the shortlist without a first run
 
 # ---- Proposals
 
 # Shares of the proposals that are not drawn from the surrogate, so that it can find out where it is wrong: the
-# incumbent's neighbours; perturbations of several parameters (times maturity); and small steps within a range, off the surrogate's grid.
+# incumbent's neighbours; perturbations of several parameters (times maturity); and small steps within a range, off the
+# surrogate's grid.
 NEIGHBOUR_SHARE, PERTURBED_SHARE, REFINED_SHARE = 0.05, 0.5, 0.15
 # The share that is centred on the incumbent, which is proven, and not on the predicted best, which is not.
 INCUMBENT_SHARE = 0.3
@@ -54,8 +54,8 @@ LEAST_CAP = 0.01  # seconds; a shorter run cannot be timed
 
 # ---- The incumbent's evidence
 
-# It is scored on this many runs at first, and then on at least this many times the square root of all runs. The third is
-# added with maturity squared: the remaining gains are small by then, and take more runs to tell from noise.
+# It is scored on this many runs at first, and then on at least this many times the square root of all runs. The third
+# is added with maturity squared: the remaining gains are small by then, and take more runs to tell from noise.
 FIRST_EVIDENCE, EVIDENCE_GROWTH, LATE_EVIDENCE = 3, 0.35, 0.75
 # Under a mean of runtimes, it is also surveyed on up to so many pairs, to find the hard ones. The survey's allowance is
 # the second share of the solver time, and the third is added with the skew.
@@ -70,24 +70,23 @@ CLEAR_EDGE = 0.1
 
 HARD = 3.0  # a pair is hard if it takes the incumbent this many times its median runtime
 # The skew is the costliest fifth's share of the cost to this power, so that a lognormal spread hardly counts. It is
-# halved if the profile has only this many pairs. From the last value up, the cost is called skewed.
-SKEW_POWER, SKEW_PAIRS, SKEWED = 4, 10, 0.3
+# halved if the profile has only this many pairs.
+SKEW_POWER, SKEW_PAIRS = 4, 10
 # Before any has tried, the chance that a challenger solves a hard pair within its cap, and another pair.
 HARD_CHANCE, EASY_CHANCE = 0.3, 0.9
 # On the hard pairs, what is expected of any challenger weighs as much as this many runs of its own.
 HARD_PRIOR = 1.5
 # The probes' share of the time for new configurations, times the skew. A probe is stopped at this multiple of the
-# incumbent's mean time on the pairs that it solves, and at twice as much in each later sweep.
-PROBE_SHARE, PROBE_CAP = 0.8, 4.0
-# The shares of the probes that go to former incumbents, and after the first sweep to the surrogate's proposals.
-FORMER_SHARE, PROPOSED_SHARE = 0.1, 0.2
+# incumbent's mean time on the pairs that it solves, and each later sweep allows this factor more.
+PROBE_SHARE, PROBE_CAP, SWEEP_GROWTH = 0.8, 4.0, 1.4
+FORMER_SHARE = 0.1  # of the probes go to former incumbents, which may have lost before the hard pairs were known
 EXTENSION_RATIO = 1.5  # slot time for extensions per unit that goes to new configurations, times the skew
 
 # ---- Intensification
 
 # Slot time for the incumbent's and the challengers' further runs, per unit that goes to new configurations. The second
-# is added as the budget runs out, when it is too late for a new proposal to prove itself, and the third with the skew.
-RACING_RATIO, LATE_RATIO, SKEWED_RATIO = 0.2, 1.1, 0.3
+# is added as the budget runs out, when it is too late for a new proposal to prove itself.
+RACING_RATIO, LATE_RATIO = 0.2, 1.1
 # A race run is charged its time divided by exp(REBATE * skew * edge), so that a large gain is confirmed at once.
 REBATE = 3.0
 MARGIN = 2.0  # standard errors, times the skew, by which a challenger must win
@@ -99,9 +98,9 @@ MISFIT = 0.17
 CAPPED_MARGIN = 0.3
 # Challengers take their turns by edge / (share of runs left + LAST_STRETCH), or fresh hopes would never let one finish.
 LAST_STRETCH = 0.1
-# So many challengers wait for further runs (and one more per eight slots), and so many of them join the final race, if
-# their missing runs take at most this share of it.
-SHORTLIST, FINAL_CHALLENGERS, FINAL_ROOM = 12, 2, 0.2
-# So many that have lost after this share of the incumbent's runs are ranked again after each refit.
+# So many challengers wait for further runs (and one more per eight slots), and one joins the final race only if its
+# missing runs, times the skew, take at most this share of it.
+SHORTLIST, FINAL_ROOM = 12, 0.2
+# So many that have lost are ranked again after each refit: those that lacked only the margin, and those that had done
+# this share of the incumbent's runs.
 BENCH, BENCH_SHARE = 8, 0.2
-POOL_COVERS = 1

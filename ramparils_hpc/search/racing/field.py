@@ -38,7 +38,7 @@ class Field:
         self._search, self._results, self._selector = search, search.results, selector
         self.running: dict[str, Challenger] = {}
         self.shortlist: dict[str, Challenger] = {}
-        self.bench: dict[str, Config] = {}  # the latest that lost after many runs; more pairs may turn that around
+        self.bench: dict[str, Config] = {}  # the latest that lost narrowly or late; more pairs may turn that around
         self._standard = 0.0  # the incumbent's estimate
 
     def measure_against(self, profile: Profile) -> None:
@@ -54,14 +54,17 @@ class Field:
         """Puts the challenger on the shortlist if it looks better than the incumbent, and otherwise drops it."""
         config, shortlist = challenger.config, self.shortlist
         advantage = self._standard - self._selector.estimate(config)
-        is_out = (challenger.trial is Trial.FIRST and advantage < 0) or self.is_barred(config)
-        challenger.edge = -math.inf if is_out else self.profile.edge(config.id, advantage)
+        is_poor = challenger.trial is Trial.FIRST and advantage < 0 and not self.profile.has_solved_hard(config.id)
+        is_out = is_poor or self.is_barred(config)
+        edge = -math.inf if is_out else self.profile.edge(config.id, advantage)
+        challenger.edge = edge - self.profile.margin(config.id) if edge > 0 else edge
         # Once all its runs are under way, only the real objective can put it out.
         if is_out or (challenger.edge < 0 and not challenger.final):
-            if shortlist.pop(config.id, None) and challenger.trial is not Trial.EXTENSION:
+            was_racing = shortlist.pop(config.id, None) is not None and challenger.trial is not Trial.EXTENSION
+            if was_racing:
                 challenger.open.clear()
-                if len(self._results[config.id]) > constants.BENCH_SHARE * self.profile.n:
-                    self.seat(config)
+            if edge > 0 or (was_racing and len(self._results[config.id]) > constants.BENCH_SHARE * self.profile.n):
+                self.seat(config)
             return
         shortlist[config.id] = challenger
         if len(shortlist) > constants.SHORTLIST + self._search.setting.slots // 8:

@@ -51,10 +51,10 @@ class Intensifier:
         """Those that deserve a place in the final race.
 
         Where the cost is skewed, a challenger has to meet nearly all pairs before anything is known of it, so it is in
-        only if the race can pay for that. The incumbent's predecessor is in then, as it may yet have the lighter tail.
+        only if the race can pay for that. The incumbent's predecessor is in, as it may yet have the lighter tail.
         """
         search, profile = self._search, self._field.profile
-        leaders = [challenger.config for challenger in self._field.leaders()[::-1][: constants.FINAL_CHALLENGERS]]
+        leaders = [challenger.config for challenger in self._field.leaders()[-1:]]
         price = profile.price(profile.horizon) * profile.skew if profile.skew else 0.0
         room = constants.FINAL_ROOM * search.scenario.confirm * search.setting.budget.used.solver_seconds
         hopeful = [
@@ -62,11 +62,11 @@ class Intensifier:
             for c in (self._selector.predicted_best, *leaders)
             if (profile.n - len(self._results[c.id])) * price <= room
         ]
-        former = [entry.config for entry in search.trajectory[-2:] if profile.skew > constants.SKEWED]
+        former = [entry.config for entry in search.trajectory[-2:]]
         return [*hopeful, *self._runner_up, *former]
 
     def _survey(self) -> None:
-        """Brings the incumbent's profile up to date. The horizon is set anew unless that would stop runs in progress."""
+        """Brings the incumbent's profile up to date, and the horizon too unless that would stop runs in progress."""
         search, state = self._search, self._search.state
         profile = Profile(self._results, state.incumbent.id, state.fidelity, self._horizon, self._tallies)
         self._is_opening &= bool(profile.missing)
@@ -90,7 +90,7 @@ class Intensifier:
                     field.rank(challenger)
                 if not challenger.open:
                     field.running.pop(name, None)
-        for config in [*selector.favourites(), *field.bench.values()] if refitted else ():
+        for config in [selector.predicted_best, *field.bench.values()] if refitted else ():
             field.rank(field.entry(config))
 
     def _close_runs(self, challenger: Challenger, *, refitted: bool) -> bool:
@@ -108,13 +108,15 @@ class Intensifier:
                 self._scheduler.settle_extension((cost if is_solved else cap) or 0.0)
             elif challenger.trial is Trial.RACE:
                 self._tallies.add(index, solved=is_solved)
+                if cost is not None and is_solved:
+                    self._scheduler.outlast(challenger.config, index, cost)
         return len(challenger.open) < before
 
     def _promote(self) -> None:
         """Replaces the incumbent by a challenger that has done all its runs with a better score.
 
-        The more skewed the cost, the more it is a matter of luck which configuration fails on which pair. The challenger
-        then needs a margin too.
+        The more skewed the cost, the more it is a matter of luck which configuration fails on which pair. The
+        challenger then needs a margin too.
         """
         search, field, profile = self._search, self._field, self._field.profile
         if profile.missing:

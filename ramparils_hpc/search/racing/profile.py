@@ -80,7 +80,7 @@ class Profile:
         return min(max(cap, constants.LEAST_CAP), self._results.cutoff)
 
     def pick_hard(self, cap: float, rng: Random) -> int:
-        """A hard pair for a probe. One that all challengers solve, or none, tells them apart less and is picked less."""
+        """A hard pair for a probe. One that all challengers solve, or none, says less and is picked less."""
         chances = (self._tallies.chance(index, is_hard=True) for index in self.hard)
         odds = [cost * p * (1 - p) / min(cap, cost) for cost, p in zip(self.hard.values(), chances, strict=True)]
         return rng.choices(list(self.hard), odds)[0]
@@ -120,11 +120,11 @@ class Profile:
         return Matched(tried, self.costs, tried, by_median=self._results.objective.median)
 
     def edge(self, config_id: str, advantage: float) -> float:
-        """The share of the incumbent's cost that the challenger is expected to save, less the margin that it needs.
+        """The share of the incumbent's cost that the challenger is expected to save.
 
         `advantage` is by how much the surrogate thinks it better. Unless costs are summed, that is all there is to go
         by. Otherwise it stands in for the easy pairs that the challenger has not met, while the hard ones are judged by
-        those that it has. Any challenger gains on the hard pairs, since they were picked as the incumbent's worst, and
+        those that it has, the more so the more skewed the cost. Any challenger gains on the hard pairs, since they were picked as the incumbent's worst, and
         loses as much on the others.
         """
         if not self._total:
@@ -140,9 +140,22 @@ class Profile:
         if not self.hard:
             return gain / self._total
         met, prior = sum(self.hard[index] for index in hard), constants.HARD_PRIOR * self._hard_total / len(self.hard)
-        prior_rate = min(1, speed_up * self._usual_gain / self._hard_total)
+        prior_rate = min(1, speed_up ** (1 - self.skew) * self._usual_gain / self._hard_total)
         gain += (self._hard_total - met) * (sum(gains[index] for index in hard) + prior * prior_rate) / (met + prior)
         gain -= self._usual_gain * (1 - len(easy) / max(1, len(self.costs) - len(self.hard)))
-        # The margin is waived as far as the pairs that are still to come could make up for it.
+        return gain / self._total
+
+    def has_solved_hard(self, config_id: str) -> bool:
+        """Whether it has solved a pair that the incumbent fails."""
+        record, cutoff = self._results[config_id], self._results.cutoff
+        solved = (index for index, cost in (*enumerate(record.costs), *record.ahead.items()) if cost < cutoff)
+        return any(index in self.hard and self.hard[index] > self.horizon for index in solved)
+
+    def margin(self, config_id: str) -> float:
+        """The edge that the challenger needs. It is waived as far as the hard pairs to come could make up for it."""
+        record = self._results[config_id]
+        met = sum(value for i, value in self.hard.items() if i in record.bounds or record.cost(i) is not None)
+        if not met:
+            return 0.0
         settled = 1 - math.sqrt(max(0.0, 1 - met / self._hard_total))
-        return (gain - constants.MARGIN * self.skew * self._noise * settled) / self._total
+        return constants.MARGIN * self.skew * self._noise * settled / self._total

@@ -5,8 +5,7 @@ import math
 from random import Random
 
 from ...space.model import Config, Space
-
-GROWTH = 0.4
+from .constants import SWEEP_GROWTH
 
 
 def perturb(space: Space, config: Config, rng: Random) -> Config:
@@ -37,18 +36,14 @@ class Moves:
         # Each change with its last cap, which puts those that have had the least time on top.
         self._heap = sorted((0.0, rng.random(), name, v) for name, p in space.parameters.items() for v in p.values)
 
-    @property
-    def is_first_sweep(self) -> bool:
-        return not self._heap[0][0]
-
     def neighbour(self, config: Config, least: float = 1.0, most: float = 1.0) -> tuple[Config, float]:
         """The configuration's next neighbour, or itself if it has none, and a cap for a run of it.
 
-        A change gets twice the cap that it had the last time, within `least` and `most`.
+        A change gets a longer cap than it had the last time, within `least` and `most`.
         """
         for _ in range(len(self._heap)):
             last, _, name, value = self._heap[0]
-            cap = max(least, last + GROWTH * min(last, most))
+            cap = max(least, last + (SWEEP_GROWTH - 1) * min(last, most))
             heapq.heapreplace(self._heap, (cap, self._rng.random(), name, value))
             if config.active.get(name, value) != value:
                 neighbour = self._space.change(config, {name: value})

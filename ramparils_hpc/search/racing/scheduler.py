@@ -60,13 +60,25 @@ class Scheduler:
         """Charges what an extension has taken, in place of what it was expected to."""
         self._credits.extensions -= seconds - self._extension_time
 
+    def outlast(self, config: Config, index: int, runtime: float) -> None:
+        """Lets the incumbent go on for longer where it was stopped before the time in which a challenger finished.
+
+        Until then the two tie there, so the challenger waits on the bench.
+        """
+        field, incumbent = self._field, self._search.state.incumbent
+        bound, own = self._results[incumbent.id].bounds.get(index, math.inf), field.entry(incumbent)
+        if bound <= runtime and index in field.profile.costs and index not in own.open:
+            self._ask(own, Trial.EXTENSION, index, min(constants.BEHIND * runtime, self._results.cutoff))
+            self._credits.extensions -= self._extension_time
+            field.seat(config)
+
     def _ask(self, challenger: Challenger, trial: Trial, index: int, cap: float) -> None:
         challenger.trial, challenger.open[index] = trial, cap if self._caps else None
         self._field.running[challenger.config.id] = challenger
 
     def _earn(self, seconds: float) -> None:
         credits, skew, setting = self._credits, self._field.profile.skew, self._search.setting
-        ratio = constants.RACING_RATIO + constants.LATE_RATIO * setting.budget.spent**2 + constants.SKEWED_RATIO * skew
+        ratio = constants.RACING_RATIO + constants.LATE_RATIO * setting.budget.spent**2
         credits.races = min(credits.races + ratio * seconds, max(credits.races, seconds * (setting.slots + 8)))
         credits.extensions += constants.EXTENSION_RATIO * skew * seconds
 
@@ -101,17 +113,15 @@ class Scheduler:
         return False
 
     def _probe(self) -> bool:
-        """Tries a neighbour of the incumbent on a hard pair; at times a former incumbent or a proposal instead."""
+        """Tries a neighbour of the incumbent on a hard pair; at times a former incumbent instead."""
         search, profile, rng = self._search, self._field.profile, self._rng
         for _ in range(3 * bool(profile.hard)):
             cap = profile.probe_cap() if search.saves_by_capping else self._results.cutoff
             if rng.random() < constants.FORMER_SHARE and search.trajectory:
                 config = rng.choice(search.trajectory[-constants.BENCH :]).config
-            elif self._moves.is_first_sweep or rng.random() >= constants.PROPOSED_SHARE:
+            else:
                 config, cap = self._moves.neighbour(search.state.incumbent, cap, self._results.cutoff)
                 profile.reach = self.reach = cap
-            else:
-                config = self._selector.propose()
             index = profile.pick_hard(cap, rng)
             cap = min(cap, profile.cap(index), profile.hard[index])
             if self._is_new(config, index, cap):

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from itertools import accumulate, islice
+from itertools import accumulate
 from operator import mul
 from random import Random
 
@@ -49,7 +49,7 @@ class Selector:
         self._predictions: dict[str, float] = {}
         self._odds: list[float] = []
         self._moves = proposals.Moves(search.space, rng)
-        self._leads: dict[str, Lead] = {}  # from the latest fit of the trees, best first
+        self._leads: dict[str, Lead] = {}  # from the latest fit of the trees
         self._untried_leads: list[Config] = []
         self._vetoes: set[tuple[str, str]] = set()
         self._trees_at = 0  # the number of runs at that fit
@@ -180,7 +180,7 @@ class Selector:
         for_runs = (constants.POOL_GROWTH + self.maturity**2) * math.sqrt(self._totals.finished)
         wanted = round(max(for_runs, min(constants.POOL_PER_SLOT * self._setting.slots, constants.POOL_FOR_SLOTS)))
         self.pool = min(
-            max(self.pool, constants.SMALLEST_POOL, wanted, constants.POOL_COVERS * self._search.state.fidelity),
+            max(self.pool, constants.SMALLEST_POOL, wanted, self._search.state.fidelity),
             self._search.phase.n,
         )
         thrift = constants.THRIFT * (1 - self.maturity)
@@ -220,10 +220,6 @@ class Selector:
                 weights += (weight := surrogate.precision(instance))
                 surprise += weight * (residual + margin * (index in record.bounds))
         return predicted + surprise / weights
-
-    def favourites(self) -> list[Config]:
-        """The configurations that the models expect the most of."""
-        return [self.predicted_best, *(lead.config for lead in islice(self._leads.values(), constants.FAVOURITES))]
 
     def _expected_time(self, instance: int) -> float:
         return math.exp(min(self.surrogate.level(instance) + self.predict(self.predicted_best), 50))
