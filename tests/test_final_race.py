@@ -63,7 +63,7 @@ def test_a_lead_that_luck_explains_does_not_replace_the_start():
 
 
 def test_pairs_that_the_winner_was_picked_on_count_for_less():
-    start, gains = [2.0] * 40, [0.6, -0.4] * 20
+    start, gains = [2.0] * 40, [0.57, -0.43] * 20
     final = Final(40, start=start, new=[cost - gain for cost, gain in zip(start, gains, strict=True)])
     assert final.winner(new=0, start=0) == "new"
     assert final.winner(picked_on=40, new=0, start=0) == "start"

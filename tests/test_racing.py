@@ -99,10 +99,10 @@ def test_with_added_time_the_winner_falls_only_on_all_its_runs(tmp_path, keys):
     def solver(active, i):
         return land.runtimes(active, [i])[0]
 
-    before = race(land.params(), solver, tuner_timeout=10, **keys)
+    before = race(land.params(), solver, n=100, tuner_timeout=20, **keys)
     won_on = before.search.trajectory[-1].n_runs
     assert won_on > before.search.state.fidelity
-    after = race(land.params(), solver, tuner_timeout=50, **keys)
+    after = race(land.params(), solver, n=100, tuner_timeout=80, **keys)
     later = after.search.trajectory[len(before.search.trajectory) :]
     assert min(entry.n_runs for entry in later) >= won_on
     assert later[-1].config != before.search.state.incumbent

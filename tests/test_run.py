@@ -158,7 +158,7 @@ def test_debug_keys(project):
     project.scenario(max_runs=30, debug_log="logs/debug.txt")
     assert "ils:" not in project.call().stderr
     assert "ils: summary rounds=" in (project.folder / "logs/debug.txt").read_text()
-    project.scenario(max_runs=30, debug=True, debug_wrapper=True, debug_solver=True)
+    project.scenario(max_runs=30, instance_shuffle=False, debug=True, debug_wrapper=True, debug_solver=True)
     shown = project.call("run", "scenario.yaml", "--out", "loud").stderr
     assert all(text in shown for text in ("ils: new incumbent", "wrapper.py i0 5 -a 0 -b x", "i0: SAT, 0.05"))
 

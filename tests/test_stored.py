@@ -29,7 +29,7 @@ def test_a_stored_run_opens_whole_and_resumes(project, version, name):
 @versions
 def test_a_stored_cache_answers(project, version):
     shutil.copytree(version, project.folder, dirs_exist_ok=True)
-    project.call()
+    project.call("run", "scenario.yaml", "--set=approach=focused", "--set=instance_shuffle=false")  # as it was filled
     run_again = project.runs.query("host != 'cache'")
     assert len(project.runs) == 15
     assert len(run_again) == run_again.config_id.nunique() <= 6  # three check each of its two files

@@ -84,7 +84,10 @@ class RunHistory:
         """Adds a result. The `config` is known for a new run, but not for one that is read back."""
         self._take_totals(run)
         seconds, solved = self._effort.get(run.instance, (0.0, 0))
-        self._effort[run.instance] = seconds + min(run.wall_time, run.cutoff), solved + (run.outcome == SOLVED)
+        self._effort[run.instance] = (
+            seconds + (min(run.runtime, run.cutoff) if run.runtime > 0 else 0.0),
+            solved + (run.outcome == SOLVED),
+        )
         kind = run.instance, run.seed, run.cutoff, run.status, run.outcome
         number = self._kind_numbers.setdefault(kind, len(self._kinds))
         if number == len(self._kinds):

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from statistics import median
 from typing import Any, NamedTuple
 
 from ..history.matched import costs_of
@@ -28,6 +29,9 @@ RANK_DELAY = 0.7  # each finalist further down the list gets its runs this much 
 # The first pass stops a run at the larger of these multiples: of the start's median runtime, and of the time within
 # which the incumbent ends this share of its runs.
 START_MULTIPLE, INCUMBENT_MULTIPLE, INCUMBENT_SHARE = 3.0, 1.2, 0.95
+# Timeouts say little for their time. If this share of the start's runs are such, the first pass stops runs soon enough
+# for the race to pay for so many.
+MANY_TIMEOUTS, FEWEST_RUNS = 0.3, 120
 START_SHARE = 0.3  # of the race, for finishing the start's capped runs alongside the first pass
 
 
@@ -83,7 +87,7 @@ def race(search: Search[Any], field: list[Finalist]) -> Step[None]:
     """
     results, n, budget = search.results, len(search.results.pairs), search.setting.budget
     seconds = budget.used.solver_seconds * (1 / (budget.spent or 1) - 1)  # that are left
-    cap = _first_cap(search)
+    cap = _first_cap(search, seconds)
     queues = {finalist.config: _queue(search, field, finalist.config, cap) for finalist in field}
     while needs := {
         config.id: Need(config, n)
@@ -91,12 +95,12 @@ def race(search: Search[Any], field: list[Finalist]) -> Step[None]:
         if results.finished(config.id) < n and not search.refuted(config.id)
     }:
         lists = [_paced(search, need.config, queues[need.config], rank) for rank, need in enumerate(needs.values())]
-        urgent = _on_disputed(search, needs.values()) | _of_start(search, cap, START_SHARE * seconds)
+        urgent = _on_disputed(search, needs.values()) | _of_start(search, cap, seconds)
         rest = (run for _, run in heapq.merge(*lists, key=lambda entry: entry[0]) if run.key not in urgent)
         yield Want(chain(urgent.values(), rest), covers(results, needs))
 
 
-def _first_cap(search: Search[Any]) -> float:
+def _first_cap(search: Search[Any], seconds: float) -> float:
     results, incumbent = search.results, search.state.incumbent
 
     def time_of(config: Config, share: float) -> float:
@@ -106,20 +110,24 @@ def _first_cap(search: Search[Any]) -> float:
     if not search.saves_by_capping:
         return math.inf
     cap = max(START_MULTIPLE * time_of(search.start, 0.5), INCUMBENT_MULTIPLE * time_of(incumbent, INCUMBENT_SHARE))
+    if cap >= results.cutoff / 2 and time_of(search.start, 1 - MANY_TIMEOUTS) >= results.cutoff:
+        solved = [c.value for c in costs_of(results, search.start.id).values() if c.value < results.cutoff]
+        cap = max(median(solved or [math.inf]), seconds / FEWEST_RUNS)
     return cap if 0 < cap < results.cutoff / 2 else math.inf
 
 
 def _of_start(search: Search[Any], cap: float, seconds: float) -> dict[RunKey, Request]:
-    """Capped runs of the start to finish at once, until its long runs have taken that many `seconds`.
+    """Capped runs of the start to finish at once, until its long runs have taken their share of the race's `seconds`.
 
-    Where the start needs only a little longer than the cap, a rival's timeouts would otherwise pass for ties.
+    Where the start needs only a little longer than the cap, a rival's timeouts would otherwise pass for ties. There
+    are none if the race is too short for them to get much further.
     """
     results, start = search.results, search.start
     record = results[start.id]
-    if cap == math.inf or search.refuted(start.id):
+    if 2 * cap > seconds / search.setting.slots or search.refuted(start.id):
         return {}
     finished = (min(cost, results.cutoff) for cost in (*record.costs, *record.ahead.values()))
-    if sum(time for time in finished if time > cap) >= seconds:
+    if sum(time for time in finished if time > cap) >= START_SHARE * seconds:
         return {}
     stopped = (index for index, bound in record.bounds.items() if bound >= cap / 2)
     runs = (request(results, start, i, math.inf, "confirm") for i in islice(stopped, 1 + search.setting.slots // 4))

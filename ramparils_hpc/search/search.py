@@ -63,10 +63,28 @@ class Search(Generic[S]):
         return self.setting.phases[self.state.phase]
 
     @property
+    def is_repeatable(self) -> bool:
+        """Whether no decision may depend on a clock: with one slot and `max_runs`, a search is to be reproducible."""
+        return self.setting.slots == 1 and self.scenario.max_runs is not None
+
+    @property
+    def spent(self) -> tuple[float, float]:
+        """The solver time that this search has had, and the share of the budget that is gone."""
+        budget, repeats = self.setting.budget, self.scenario.repeats
+        if self.is_repeatable:
+            return self.setting.history.totals.reported_time / repeats, budget.used.runs / budget.limit.runs
+        return budget.used.solver_seconds / repeats, budget.spent
+
+    @property
+    def start_up(self) -> float:
+        """The time that a run holds its slot beyond its runtime."""
+        return 0.0 if self.is_repeatable else self.setting.history.totals.start_up
+
+    @property
     def saves_by_capping(self) -> bool:
         """Whether a long run may be stopped and done again later: runtimes are tuned, on a budget of time."""
         scenario = self.scenario
-        is_timed = bool(scenario.tuner_timeout or scenario.cpu_budget)
+        is_timed = bool(scenario.tuner_timeout or scenario.cpu_budget) and not self.is_repeatable
         return is_timed and scenario.pruning and not self.results.objective.quality
 
     def rng(self, *purpose: object) -> Random:

@@ -14,24 +14,24 @@ def allowance(search: Search[State], profile: Profile) -> float:
 
     It is a share of the geometric mean of the time spent and the whole budget, so that hard instances are found early.
     """
-    budget, share = search.setting.budget, constants.SURVEY_SHARE + constants.SKEWED_SURVEY_SHARE * profile.skew
-    return budget.used.solver_seconds / search.scenario.repeats * min(1.0, share / math.sqrt(budget.spent or 1.0))
+    (seconds, spent), share = search.spent, constants.SURVEY_SHARE + constants.SKEWED_SURVEY_SHARE * profile.skew
+    return seconds * min(1.0, share / math.sqrt(spent or 1.0))
 
 
 def horizon(search: Search[State], profile: Profile) -> float:
     """The cutoff, halved until a survey of many pairs is affordable.
 
-    It stays well above the median runtime if even a few runs of that length can be paid for, and always lets the
-    quickest quarter finish.
+    It stays well above the median runtime, unless not even a few runs of that length can be paid for. It may then be
+    lower, but only where some runs finish not far below it: trivial instances alone compare nothing.
     """
     allowed, cap = allowance(search, profile), search.results.cutoff
-    least = min(
-        constants.HARD * profile.time_of(0.5),
-        max(2 * min(profile.time_of(0.25), profile.solving_time), allowed / constants.FEWEST_SURVEYED),
-    )
-    affordable = constants.HORIZON_SHARE * allowed / min(constants.SURVEYED, search.phase.n)
+    ample = min(constants.HARD * profile.time_of(0.5), cap)
+    frugal = max(2 * min(profile.time_of(0.25), profile.solving_time), allowed / constants.FEWEST_SURVEYED)
+    least, affordable = min(ample, frugal), constants.HORIZON_SHARE * allowed / min(constants.SURVEYED, search.phase.n)
     while cap / 2 >= max(least, constants.LEAST_CAP) and (not profile.costs or profile.price(cap) > affordable):
         cap /= 2
+    while cap < ample and not any(cost.bound is None and cap / 8 < cost.value < cap for cost in profile.costs.values()):
+        cap *= 2
     return cap
 
 
@@ -40,7 +40,7 @@ def fidelity(search: Search[State], profile: Profile, maturity: float) -> int:
     totals = search.setting.history.totals
     wished = (constants.EVIDENCE_GROWTH + constants.LATE_EVIDENCE * maturity**2) * math.sqrt(totals.finished)
     if profile.is_summed:
-        price = profile.price(profile.horizon) + totals.start_up * search.saves_by_capping
+        price = profile.price(profile.horizon) + search.start_up
         wished = max(wished, min(constants.SURVEYED, allowance(search, profile) / (price or 1.0)))
     return min(round(wished), 2 * profile.n + 1, search.phase.n)
 

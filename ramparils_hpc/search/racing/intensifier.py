@@ -56,7 +56,7 @@ class Intensifier:
         search, profile = self._search, self._field.profile
         leaders = [challenger.config for challenger in self._field.leaders()[-1:]]
         price = profile.price(profile.horizon) * profile.skew if profile.skew else 0.0
-        room = constants.FINAL_ROOM * search.scenario.confirm * search.setting.budget.used.solver_seconds
+        room = constants.FINAL_ROOM * search.scenario.confirm * search.spent[0]
         hopeful = [
             c
             for c in (self._selector.predicted_best, *leaders)

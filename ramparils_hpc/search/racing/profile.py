@@ -124,8 +124,8 @@ class Profile:
 
         `advantage` is by how much the surrogate thinks it better. Unless costs are summed, that is all there is to go
         by. Otherwise it stands in for the easy pairs that the challenger has not met, while the hard ones are judged by
-        those that it has, the more so the more skewed the cost. Any challenger gains on the hard pairs, since they were picked as the incumbent's worst, and
-        loses as much on the others.
+        those that it has, the more so the more skewed the cost. Any challenger gains on the hard pairs, since they were
+        picked as the incumbent's worst, and loses as much on the others.
         """
         if not self._total:
             return advantage

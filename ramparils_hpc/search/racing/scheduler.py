@@ -78,7 +78,7 @@ class Scheduler:
 
     def _earn(self, seconds: float) -> None:
         credits, skew, setting = self._credits, self._field.profile.skew, self._search.setting
-        ratio = constants.RACING_RATIO + constants.LATE_RATIO * setting.budget.spent**2
+        ratio = constants.RACING_RATIO + constants.LATE_RATIO * self._search.spent[1] ** 2
         credits.races = min(credits.races + ratio * seconds, max(credits.races, seconds * (setting.slots + 8)))
         credits.extensions += constants.EXTENSION_RATIO * skew * seconds
 

@@ -180,7 +180,7 @@ class Selector:
         for_runs = (constants.POOL_GROWTH + self.maturity**2) * math.sqrt(self._totals.finished)
         wanted = round(max(for_runs, min(constants.POOL_PER_SLOT * self._setting.slots, constants.POOL_FOR_SLOTS)))
         self.pool = min(
-            max(self.pool, constants.SMALLEST_POOL, wanted, self._search.state.fidelity),
+            max(self.pool, constants.SMALLEST_POOL, wanted),
             self._search.phase.n,
         )
         thrift = constants.THRIFT * (1 - self.maturity)
@@ -237,7 +237,7 @@ class Selector:
             return 1.0
         waiting = max(0, self._setting.slots - constants.FEW_SLOTS) * constants.DRIVER_TIME
         solving = min(self._expected_time(self._instance(index)), self._cutoff)
-        return solving + self._totals.start_up + waiting + RESOLUTION
+        return solving + self._search.start_up + waiting + RESOLUTION
 
     def propose(self) -> Config:
         """A new challenger: mostly a sample of the surrogate, and sometimes a change that ignores it."""
