@@ -51,6 +51,7 @@ def test_a_run_from_before_these_defaults_goes_on_under_its_own(project):
         "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,\r\n",
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",", " , ").replace("\ni", "\n/elsewhere/i"),
         CLEAN.partition("\n")[2] + "i0,0,0.5\nother,1,2\n",
     ],
@@ -71,6 +72,7 @@ def test_features_may_be_missing(project):
     ("text", "message"),
     [
         (CLEAN + "i9,big,1\n", "features.csv:8.*'big' is no number"),
+        (CLEAN + 'i9,"1,200",1\n', "features.csv:8.*decimal mark"),
         (CLEAN + "i9,1\n", "features.csv:8.*2 numbers"),
         (CLEAN + "i0,1,1\n", "features.csv:8.*other values"),
         ("name,a\nother,1\n", "no row is for a training instance"),

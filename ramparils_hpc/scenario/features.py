@@ -43,13 +43,11 @@ def _read_table(path: Path, source: Source) -> InstanceFeatures:
     rows = {number: line for number, line in enumerate(lines, 1) if line.strip(",;\t \xa0") and line[0] != "#"}
     first = next(iter(rows.values()), "")
     delimiter, table = max(",;\t", key=first.count), InstanceFeatures()
-    width = 0
+    width, marks = 0, {"."} if delimiter == "," else set()
     for number, line in rows.items():
         place = f"{path}:{number}"
         try:
-            name, *cells = (
-                cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            )
+            name, *cells = map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
         except csv.Error as error:
             raise InputError(place, f"this is no row of a CSV file ({error}). Is it the right file?") from None
         is_header, width = not width, width or len(cells)
@@ -59,8 +57,13 @@ def _read_table(path: Path, source: Source) -> InstanceFeatures:
             values = [_number(cell) for cell in cells[:width]]
         except ValueError as error:
             if is_header:
+                width -= not cells[-1]  # the lines end with a separator
                 continue
-            raise InputError(place, f"'{error}' is no number. Correct it, or leave the cell empty.") from None
+            remedy = "After one header, a row has an instance and then only numbers or empty cells."
+            raise InputError(place, f"'{error}' is no number. {remedy}") from None
+        marks |= {mark for mark in ".," if mark in "".join(cells)}
+        if len(marks) > 1:
+            raise InputError(place, "it is unclear which of . and , is the decimal mark. Write 1200.5, not 1,200.5.")
         if repr(table.setdefault(name, values)) != repr(values):
             raise InputError(place, f"{name} has other values in an earlier row. Remove one of the two.")
     return table
