@@ -180,7 +180,7 @@ class Selector:
         for_runs = (constants.POOL_GROWTH + self.maturity**2) * math.sqrt(self._totals.finished)
         wanted = round(max(for_runs, min(constants.POOL_PER_SLOT * self._setting.slots, constants.POOL_FOR_SLOTS)))
         self.pool = min(
-            max(self.pool, constants.SMALLEST_POOL, wanted),
+            max(self.pool, constants.SMALLEST_POOL, wanted, self._search.state.fidelity),
             self._search.phase.n,
         )
         thrift = constants.THRIFT * (1 - self.maturity)
