@@ -55,6 +55,9 @@ class Project:
             "cutoff_time": 5,
             "tuner_timeout": 60,
             "cores": 2,
+            # Most tests count runs or rows, which takes a search that is simple to predict.
+            "approach": "focused",
+            "instance_shuffle": False,
         }
         self.write(
             "scenario.yaml", yaml.dump({k: v for k, v in (base | keys).items() if v is not None}, sort_keys=False)

@@ -179,7 +179,7 @@ def test_runs_compare_side_by_side_and_users_text_stays_text(project):
     body = "[ $1 = ok ] || [ ${1:0:1} = t ] || say '<blink>', 1, 0; say OK, 0.$((5 - $4)), 0"
     project.shell_wrapper(body, "a {0, 1} [0] # <iframe>", instances=["ok", "<marquee>"], test_instance_file="test.txt")
     for name in names:
-        project.call("run", "scenario.yaml", "--out", name, "--set", "approach=focused")
+        project.call("run", "scenario.yaml", "--out", name)
     page = Page(project.folder / project.call("report", *names).stdout.strip())
     assert not page.tags & {"script", "blink", "iframe", "marquee"}
     assert all(text in page.text for text in (*names, "<blink>", "<marquee>", "Gated rounds"))

@@ -140,7 +140,7 @@ def test_a_frozen_driver_that_thaws_after_a_takeover_corrupts_nothing(endless):
 )
 def test_a_change_that_would_mix_results_is_refused(project, name, edit, named):
     project.write("i0", "p cnf")
-    project.scenario(max_runs=3, instance_shuffle=False)
+    project.scenario(max_runs=3)
     project.call()
     rows = project.recorded()
     project.write(name, edit((project.folder / name).read_text()))

@@ -141,9 +141,10 @@ def test_a_slow_start_up_never_gets_the_best_capped(project):
     assert best.runtime.max() <= 0.02
 
 
-def test_one_slot_and_a_run_budget_give_one_trajectory(project):
+@pytest.mark.parametrize("approach", ["racing", "focused"])
+def test_one_slot_and_a_run_budget_give_one_trajectory(project, approach):
     project.write("params.txt", WIDE)
-    project.scenario(cores=1, max_runs=70, num_run=7)
+    project.scenario(cores=1, max_runs=70, num_run=7, approach=approach, instance_shuffle=True)
     seen = []
     for out in ("first", "second"):
         project.call("run", "scenario.yaml", "--out", out, env={"SCALE": "0.002"})
@@ -158,7 +159,7 @@ def test_debug_keys(project):
     project.scenario(max_runs=30, debug_log="logs/debug.txt")
     assert "ils:" not in project.call().stderr
     assert "ils: summary rounds=" in (project.folder / "logs/debug.txt").read_text()
-    project.scenario(max_runs=30, instance_shuffle=False, debug=True, debug_wrapper=True, debug_solver=True)
+    project.scenario(max_runs=30, debug=True, debug_wrapper=True, debug_solver=True)
     shown = project.call("run", "scenario.yaml", "--out", "loud").stderr
     assert all(text in shown for text in ("ils: new incumbent", "wrapper.py i0 5 -a 0 -b x", "i0: SAT, 0.05"))
 

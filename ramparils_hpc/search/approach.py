@@ -40,5 +40,5 @@ class Approach(ABC, Generic[S]):
         return []
 
     def fidelity_after(self, n: int) -> int:
-        """The fidelity to go on with when time is added to a run whose winner won on n runs."""
+        """The fidelity to go on with when time is added to a run whose winner's runs lie within the first n."""
         return self.search.state.fidelity

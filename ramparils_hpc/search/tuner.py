@@ -158,7 +158,8 @@ class Tuner:
         lead, state = self.lead, self.lead.state
         changes = {"stage": SEARCH, "budget": self.budget.label, "finalists": ()}
         if state.stage == DONE:
-            fidelity = self._approaches[0].fidelity_after(score_so_far(lead.results, state.incumbent.id)[0])
+            record = lead.results[state.incumbent.id]
+            fidelity = self._approaches[0].fidelity_after(max(record.ahead, default=len(record.costs) - 1) + 1)
             lead.commit(state.centred(), fidelity=fidelity, **changes)
         else:
             lead.commit(**changes)
