@@ -107,7 +107,7 @@ def test_the_finalists_of_repeats_have_their_runs_in_common(seed):
     lead = tuned.search.results
     for search in tuned.driver.tuner.searches:
         chosen = search.trajectory[-1 - (search is tuned.search)]
-        assert lead.finished(chosen.config.id) >= chosen.n_runs >= 3
+        assert lead.begun(chosen.config.id) >= chosen.n_runs >= 3
 
 
 def test_the_summary_has_one_matched_comparison(project):
