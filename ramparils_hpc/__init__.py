@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "Result", "TuningError", "load", "specialize", "tune"]
 
 # Imported on first use, since every worker and `--help` import this package too.
-_HOMES = {"load": ".analysis.frames", "specialize": ".api", "tune": ".api", "Result": ".driver.result"}
+_HOMES = {"load": ".analysis.frames", "specialize": ".api", "tune": ".api", "Result": ".session.result"}
 
 
 def __getattr__(name: str) -> object:

@@ -8,6 +8,8 @@ import sysconfig
 import pytest
 from support import ROOT
 
+import ramparils_hpc
+
 
 def call(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
@@ -37,3 +39,8 @@ def test_an_installed_copy_runs_the_example(route, tmp_path):
     call(command, "example", "highs", "tuning", cwd=tmp_path)
     assert "presolve:" in call(command, "run", "tuning/scenario.yaml", "--set", "max_runs=4", cwd=tmp_path)
     assert "#SBATCH" in call(command, "submit", "runs/scenario", "--dry-run", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", ramparils_hpc.__all__)
+def test_each_public_name_can_be_imported(name):
+    assert getattr(ramparils_hpc, name).__name__ == name
