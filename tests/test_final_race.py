@@ -7,6 +7,7 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from landscape import generate
 from virtual import Tuned, comparison, run, search_of, table
 from virtual_tasks import well_tuned
 
@@ -14,6 +15,7 @@ from ramparils_hpc.choices import APPROACHES
 from ramparils_hpc.history.matched import Cost, Matched, costs_of, pareto_cost, score_so_far
 from ramparils_hpc.search import final_race, standings
 from ramparils_hpc.search.state import Finalist, NewIncumbent
+from ramparils_hpc.session.heartbeat import snapshot_of
 from ramparils_hpc.space.parse import parse_space
 
 
@@ -64,7 +66,9 @@ def test_a_lead_that_luck_explains_does_not_replace_the_start():
 
 def test_pairs_that_the_winner_was_picked_on_count_for_less():
     start, gains = [2.0] * 40, [0.57, -0.43] * 20
-    final = Final(40, start=start, new=[cost - gain for cost, gain in zip(start, gains, strict=True)])
+    costs = {"start": start, "new": [cost - gain for cost, gain in zip(start, gains, strict=True)]}
+    assert Final(40, **costs).winner(picked_on=40, new=0, start=0) == "new"  # there was nothing else to pick
+    final = Final(40, **costs, **{f"tried{n}": [9.0] for n in range(20)})
     assert final.winner(new=0, start=0) == "new"
     assert final.winner(picked_on=40, new=0, start=0) == "start"
 
@@ -227,3 +231,16 @@ def test_the_lead_is_a_t_test_on_the_scale_of_the_normal():
     gains = [2.262 / math.sqrt(9) + sign for sign in (1, -1) * 5]
     rival, holder = {i: Cost(5 - gain) for i, gain in enumerate(gains)}, dict.fromkeys(range(10), Cost(5))
     assert Matched(rival, holder, range(10), by_median=False).lead() == pytest.approx(1.96, abs=0.02)
+
+
+@pytest.mark.parametrize("approach", ["racing", "focused"])
+def test_the_start_is_kept_measured_during_the_search(approach):
+    def watch(driver):
+        if driver.ledger.runs > 900 and not seen:
+            seen.append(snapshot_of(driver, "running"))
+
+    seen, land = [], generate("small", 1)
+    keys = {"approach": approach, "max_runs": 1100, "run_obj": "quality", "overall_obj": "mean", "fidelity_step": 9}
+    Tuned(land.params(), lambda active, i: ("ok", 1, land.runtimes(active, [i])[0]), 100, watch=watch, **keys)
+    assert not seen[0].is_start
+    assert seen[0].matched_runs >= 0.7 * min(30, seen[0].n_runs) > 5

@@ -77,6 +77,11 @@ class RunHistory:
     def __contains__(self, config_id: str) -> bool:
         return config_id in self._runs or config_id in self._in_progress or config_id in self.archive
 
+    @property
+    def tried(self) -> int:
+        """Roughly how many configurations have results."""
+        return max(len(self._runs), len(self.archive))
+
     def config_ids(self) -> set[str]:
         return {*self._runs, *self.archive}
 

@@ -5,7 +5,7 @@ before that. So a small share of the solver time goes to uncapped runs of witnes
 """
 
 from collections import Counter
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from ..request import Request
@@ -32,10 +32,7 @@ class CrossCheck:
                 asked = None
             if not asked and history.jury.witness_time < SHARE * history.totals.reported_time:
                 asked = self._of_start() or self._of_other()
-            if asked:
-                others = (other for other in want.runs if other.key != asked.key)
-                want = want._replace(runs=chain([asked], others))
-            yield want
+            yield want.led_by(asked)
 
     def _is_done(self, asked: Request) -> bool:
         results, key = self._search.results, asked.key

@@ -12,9 +12,9 @@ from .search import Search
 from .state import Finalist
 
 # To replace the start, a finalist must have the better score, and be SURE standard errors away from being worse by
-# TOLERANCE. If the search has picked it on all the pairs that the two share, it needs LUCK more. On n pairs it needs
-# SMALL_SAMPLE / sqrt(n) more, since a t-test is too confident on few runtimes.
-TOLERANCE, SURE, LUCK, SMALL_SAMPLE = 0.05, 1.0, 0.4, 3.5
+# TOLERANCE. If the search has picked it from MANY_TRIED, on all the pairs that the two share, it needs LUCK more. On n
+# pairs it needs SMALL_SAMPLE / sqrt(n) more, since a t-test is too confident on few runtimes.
+TOLERANCE, SURE, LUCK, MANY_TRIED, SMALL_SAMPLE = 0.05, 1.0, 0.4, 20, 3.5
 APART = 1.0  # standard errors, below which two finalists cannot be told apart
 FEW_PAIRS = 10  # a training set of fewer is no sample of anything, so the better score on it simply wins
 
@@ -41,6 +41,7 @@ class Standings:
     def __init__(self, search: Search[Any], field: list[Finalist]) -> None:
         self._search, self._segments, results = search, segments(search, field), search.results
         self._are_few = len(results.pairs) < FEW_PAIRS
+        self._luck = LUCK * math.sqrt(min(1.0, math.log(max(1, results.history.tried - 1), MANY_TRIED)))
         own = {config: heaviness_of(results, costs_of(results, config.id)) for config, *_ in field}
         self._costs = {}
         for config in own:  # a finalist's tail is taken to be as heavy as any other's, but the start gets the benefit
@@ -69,7 +70,7 @@ class Standings:
         fresh = self.match(config, start, (index for index in shared if index >= picked_on))
         if (unused and not fresh.count) or whole.is_contradicted_by(fresh, APART):
             return False
-        doubt = LUCK * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
+        doubt = self._luck * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
         return whole.confidence(TOLERANCE) >= SURE + doubt
 
     def overtakes(self, rival: Finalist, leader: Config) -> bool:

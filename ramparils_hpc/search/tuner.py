@@ -14,7 +14,7 @@ from ..scenario.instances import FRESH_RUNS, SEEDED_RUNS, repeated_pairs, traini
 from ..scenario.problem import Problem
 from ..scenario.schema import Scenario
 from ..space.model import Config
-from . import final_race, standings
+from . import baseline, final_race, standings
 from .approach import Approach
 from .budget import Budget
 from .crosscheck import CrossCheck
@@ -139,7 +139,8 @@ class Tuner:
             yield from self._open()
         if lead.state.stage == SEARCH:
             steps = [through_phases(approach, self._is_closing) for approach in self._approaches]
-            yield from CrossCheck(lead).add_to(steps[0] if len(steps) == 1 else self._take_turns(steps))
+            step = steps[0] if len(steps) == 1 else self._take_turns(steps)
+            yield from CrossCheck(lead).add_to(baseline.add_to(lead, step))
             if lead.state.exhausted or totals.only_crashes:
                 yield SETTLE  # there is budget left, so if results are voided the search can go on
         if totals.only_crashes:

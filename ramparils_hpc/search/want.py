@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from ..history.comparison import Comparison
@@ -21,6 +22,12 @@ class Want(NamedTuple):
     runs: Iterable[Request] = ()
     keeps: Callable[[RunKey], bool] = lambda _: False
     spare: Iterable[Request] = ()
+
+    def led_by(self, first: Request | None) -> "Want":
+        """The same, with one more run as the most urgent."""
+        if first is None:
+            return self
+        return self._replace(runs=chain([first], (run for run in self.runs if run.key != first.key)))
 
 
 # The search goes on only once every doubt about the results so far is settled. If some are voided, it is restarted.
