@@ -7,13 +7,15 @@ from .errors import InputError, TuningError
 
 if TYPE_CHECKING:
     from .analysis.frames import load
-    from .api import specialize, tune
+    from .api import ablate, specialize, tune
     from .session.result import Result
 
-__all__ = ["InputError", "Result", "TuningError", "load", "specialize", "tune"]
+__all__ = ["InputError", "Result", "TuningError", "ablate", "load", "specialize", "tune"]
 
 # Imported on first use, since every worker and `--help` import this package too.
-_HOMES = {"load": ".analysis.frames", "specialize": ".api", "tune": ".api", "Result": ".session.result"}
+_HOMES = {"load": ".analysis.frames", "Result": ".session.result"} | dict.fromkeys(
+    ["ablate", "specialize", "tune"], ".api"
+)
 
 
 def __getattr__(name: str) -> object:

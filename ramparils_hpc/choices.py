@@ -17,6 +17,12 @@ class ApproachChoice(NamedTuple):
     heeds_bound_multiplier: bool = True
 
 
+class OverallChoice(NamedTuple):
+    implementation: str  # a subclass of history.objective.Objective
+    run_obj: str
+    name: str  # of a score, in messages
+
+
 APPROACHES = {
     "racing": ApproachChoice("search.racing.approach:Racing", on_grid=False, heeds_bound_multiplier=False),
     "focused": ApproachChoice("search.ils.variants:FocusedIls"),
@@ -26,6 +32,13 @@ APPROACHES = {
 }
 # By the value of `run_obj`. Each is a subclass of history.objective.Objective.
 OBJECTIVES = {"runtime": "history.runtime:Runtime", "quality": "history.quality:Quality"}
+# The values of `overall_obj` other than mean, median and parK.
+OVERALL = {
+    "solved": OverallChoice("history.runtime:Solved", "runtime", "solved count"),
+    "relative": OverallChoice("history.scaled:Relative", "quality", "mean relative gap"),
+    "rank": OverallChoice("history.scaled:Rank", "quality", "mean rank"),
+    "area": OverallChoice("history.scaled:Area", "quality", "mean area under the gap"),
+}
 # Each is a subclass of surrogate.base.Surrogate. `search/racing/constants.py` names the one that racing uses.
 SURROGATES = {"linear": "surrogate.linear.model:LinearSurrogate"}
 

@@ -173,27 +173,39 @@ def stop(directory: Path) -> None:
 @main.command()
 @_directory
 @click.option("--instances", type=_FILE, help="Held-out instances, in place of the scenario's test_instance_file.")
+@click.option("--seeds", type=click.IntRange(1, 1000), metavar="N", help="Runs on each instance.")
+@click.option("--config", "configs", type=_FILE, multiple=True, metavar="FILE", help="Also test these configurations.")
 @_set
 @_local
 @_json
-def test(directory: Path, instances: Path | None, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
+def test(
+    directory: Path,
+    instances: Path | None,
+    seeds: int | None,
+    configs: tuple[Path, ...],
+    overrides: tuple[str, ...],
+    local: bool,
+    as_json: bool,
+) -> None:
     """Compare the winner with the default on held-out instances."""
     from .commands import evaluations
 
-    click.echo(evaluations.test(directory, _with_local(overrides, local), instances, as_json=as_json))
+    overrides = (*overrides, f"test_seeds={seeds}") if seeds else overrides
+    click.echo(evaluations.test(directory, _with_local(overrides, local), instances, configs, as_json=as_json))
 
 
 @main.command()
 @_directory
 @click.option("--runs", type=click.IntRange(1), default=100, show_default=True, help="Training runs for each step.")
+@click.option("--max-runs", type=click.IntRange(3), default=2000, show_default=True, help="The budget, in solver runs.")
 @_set
 @_local
 @_json
-def ablate(directory: Path, runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
+def ablate(directory: Path, runs: int, max_runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
     """Rank the winner's changes by what each is worth."""
     from .commands import evaluations
 
-    click.echo(evaluations.ablate(directory, _with_local(overrides, local), runs, as_json=as_json))
+    click.echo(evaluations.ablate(directory, _with_local(overrides, local), runs, max_runs, as_json=as_json))
 
 
 @main.command()

@@ -3,7 +3,7 @@
 In such a rule, `runs.runtime` is a number or a column. Combine conditions with `&`, `|` and `negated`.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 Runs = Any  # a Run, or a DataFrame with its fields as columns
@@ -56,6 +56,22 @@ def largest(values: Values, condition: Values, at_least: float) -> float:
 
 def largest_by(keys: Values, values: Values) -> Iterable[tuple[str, int]]:
     return [(keys, values)] if isinstance(keys, str) else values.groupby(keys, observed=True).max().items()
+
+
+def grouped(keys: Values, values: Values, condition: Values) -> Iterable[tuple[str, list[float]]]:
+    """The values for which the condition holds, by key."""
+    if not _is_column(condition):
+        return [(keys, [values])] * bool(condition)
+    return ((key, own.tolist()) for key, own in values[condition].groupby(keys[condition], observed=True))
+
+
+def each(function: Callable[..., float], *arguments: Values) -> Values:
+    """The function's result for each run."""
+    if not _is_column(arguments[0]):
+        return function(*arguments)
+    import numpy
+
+    return numpy.fromiter(map(function, *(column.tolist() for column in arguments)), float)
 
 
 def distinct(texts: Values, condition: Values) -> Iterable[str]:

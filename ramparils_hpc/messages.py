@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .records import Run, RunKey
+from .target.curve import Curve
 from .target.identity import Identity
 from .target.target import Target
 
@@ -35,6 +36,7 @@ class StartRun(NamedTuple):
     alone: bool  # no other run may be in progress beside it
     info: str
     changes: dict[str, str | None]  # to the parameters of the previous run; None makes one inactive
+    pace: Curve = ()
 
 
 class StartControl(NamedTuple):

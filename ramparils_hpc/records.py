@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 from .columns import Runs, Values, among, where
 
-SOLVED, UNSOLVED, CRASHED, CAPPED = "solved", "unsolved", "crashed", "capped"
+# A run is `stopped` if it was still going at the cutoff, and has a quality to show.
+OUTCOMES = SOLVED, STOPPED, UNSOLVED, CRASHED, CAPPED = "solved", "stopped", "unsolved", "crashed", "capped"
+ANSWERED = (SOLVED, STOPPED, UNSOLVED)  # the solver worked, and had all the time that it may have
+BEHIND = "BEHIND"  # the status of a run that was capped for falling behind its pace
 TEST, ABLATION, CONTROL = "test", "ablation", "control"
 CHARGED = ("search", "confirm")  # the purposes that the budget pays for
 NO_SEED = -1  # seeds below this number the repetitions of a run whose solver takes no seed
@@ -71,7 +74,7 @@ def solver_seconds(runs: Runs) -> Values:
 
     The cache is free.
     """
-    reported = among(runs.outcome, (SOLVED, UNSOLVED)) & (runs.runtime >= 0)
+    reported = among(runs.outcome, ANSWERED) & (runs.runtime >= 0)
     seconds = where(reported, where(runs.runtime < runs.cutoff, runs.runtime, runs.cutoff), runs.wall_time)
     return where(runs.host == CACHE, 0.0, where(seconds > runs.cpu_time, seconds, runs.cpu_time))
 

@@ -40,3 +40,23 @@ def clock(duration: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def significant(*numbers: float, digits: int = 3) -> list[str]:
+    """In so many significant digits, or in as many more as it takes to tell unequal numbers apart."""
+    for shown in range(digits, 13):
+        texts = [f"{float(f'{number:.{shown}g}'):.12g}" for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
+
+
+def scores(objective: str, *numbers: float, digits: int = 3) -> list[str]:
+    """Scores under the objective of that name. Gaps are percentages."""
+    if "gap" in objective:
+        return [f"{text}%" for text in significant(*(100 * number for number in numbers), digits=min(digits, 4))]
+    return significant(*numbers, digits=digits)
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}x" if 0.1 <= ratio < 100 else f"{significant(ratio, digits=2 + (ratio > 1))[0]}x"

@@ -4,7 +4,8 @@ import csv
 import io
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -15,10 +16,13 @@ from ..errors import InputError
 from ..history.objective import Objective
 from ..records import NO_SEED, TEST, Incumbent, Origin, Run
 from ..scenario.schema import Scenario
+from ..scenario.tables import of_instances
 from ..store import checkpoint
 from ..store.csvlog import lacks_only_its_newline, read_rows, stored_columns, unescape
 from ..store.directory import RunDirectory
 from ..store.files import fresh
+from .effects import Effect, Learnt, learn
+from .states import last_states
 
 Folder = str | os.PathLike[str]
 
@@ -30,6 +34,42 @@ class Frames:
     trajectory: pd.DataFrame
     voided: pd.DataFrame
     controls: pd.DataFrame
+    _folders: tuple[RunDirectory, ...] = field(default=(), repr=False)
+    _is_stacked: bool = field(default=False, repr=False)
+
+    @cached_property
+    def _learnt(self) -> dict[str, Learnt]:
+        found = {}
+        for folder in self._folders:
+            problem = folder.problem()
+            states = last_states(problem, folder.path)[1]
+            found[folder.name] = learn(problem, folder.path, states[0].incumbent if states else problem.start)
+        return found
+
+    @property
+    def importance(self) -> "pd.Series[float]":
+        """Each parameter's share of the variance that changing the winner's values causes, most important first."""
+        parts = {
+            name: pd.Series(own.importance, name="importance", dtype=float).rename_axis("parameter")
+            for name, own in self._learnt.items()
+        }
+        return pd.concat(parts, names=["directory"]) if self._is_stacked else next(iter(parts.values()))
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """For each value, the relative change from the start's value that it makes, with a 95% interval."""
+        parts = [pd.DataFrame(own.effects, columns=Effect._fields) for own in self._learnt.values()]
+        if not self._is_stacked:
+            return parts[0]
+        named = zip(self._learnt, parts, strict=True)
+        return pd.concat([part.assign(directory=name) for name, part in named], ignore_index=True)
+
+    @property
+    def interactions(self) -> pd.DataFrame:
+        """The pairs of parameters that clearly interact, strongest first, on the scale of `importance`."""
+        rows = [(*pair, share, name) for name, own in self._learnt.items() for pair, share in own.interactions.items()]
+        frame = pd.DataFrame(rows, columns=["first", "second", "importance", "directory"])
+        return frame if self._is_stacked else frame.drop(columns="directory")
 
     def cost_matrix(self, *, test: bool = False) -> pd.DataFrame:
         """Configurations by (instance, seed), or by instance if there are no seeds. A run without a cost is NaN."""
@@ -55,12 +95,11 @@ def load(directory: Folder | Iterable[Folder], *more: Folder) -> Frames:
         return _load(RunDirectory(directory))
     names = [*([directory] if isinstance(directory, str | os.PathLike) else directory), *more]
     loaded = {os.fspath(name): vars(_load(RunDirectory(name))) for name in names}
-    return Frames(
-        *(
-            pd.concat([frames[part].assign(directory=name) for name, frames in loaded.items()], ignore_index=True)
-            for part in ("runs", "configs", "trajectory", "voided", "controls")
-        )
-    )
+    parts = {
+        part: pd.concat([frames[part].assign(directory=name) for name, frames in loaded.items()], ignore_index=True)
+        for part in ("runs", "configs", "trajectory", "voided", "controls")
+    }
+    return Frames(**parts, _folders=tuple(map(RunDirectory, loaded)), _is_stacked=True)
 
 
 def _load(folder: RunDirectory) -> Frames:
@@ -70,7 +109,9 @@ def _load(folder: RunDirectory) -> Frames:
     if voided := checkpoint.read_voided(folder.path):
         runs = runs[~is_among(runs, voided)].reset_index(drop=True)
     train, test = folder.instances()
-    runs["cost"] = _costs(runs, Objective.of(scenario, test.expected | train.expected), scenario.cutoff_time)
+    best_known = of_instances(rows, [*train.names, *test.names]) if (rows := folder.table("best_known_file")) else {}
+    objective = Objective.of(scenario, test.expected | train.expected, best_known)
+    runs["cost"] = _costs(runs, objective, scenario.cutoff_time)
     return Frames(
         runs,
         _configs(folder, scenario),
@@ -79,6 +120,7 @@ def _load(folder: RunDirectory) -> Frames:
         ),
         read_frame(folder.path / checkpoint.VOIDED, types | {"reason": str}),
         read_frame(folder.path / checkpoint.CONTROLS, types),
+        (folder,),
     )
 
 
@@ -108,7 +150,7 @@ def is_among(runs: pd.DataFrame, origins: Collection[Origin]) -> "pd.Series[bool
 
 def _costs(runs: pd.DataFrame, objective: Objective, cutoff: float) -> Any:
     objective.learn(runs)
-    return np.where(objective.settles(runs, cutoff), objective.value(runs, cutoff), np.nan)
+    return np.where(objective.settles(runs, cutoff), objective.shown(objective.value(runs, cutoff)), np.nan)
 
 
 def read_frame(path: Path, types: dict[str, Any]) -> pd.DataFrame:

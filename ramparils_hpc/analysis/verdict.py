@@ -1,42 +1,45 @@
-"""The held-out test: how the winner does against the start, and how sure that is."""
+"""The held-out test: how the winner does against the start, and what may be claimed from that."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..history.answers import Answers
-from ..history.objective import Objective
-from ..records import CRASHED, SOLVED, Run, RunKey
+from ..records import CRASHED, Run, RunKey
 from ..scenario.instances import held_out_pairs
 from ..scenario.problem import Problem
 from ..space.model import Config
-from ..units import count
+from ..units import count, factor, scores
+from . import intervals
+from .intervals import TINY, Interval
+from .paired import Finished, Paired
 
-CONFIDENCE, RESAMPLES = 0.95, 4000
-# With fewer instances, resampling has too few outcomes to say anything.
-FEWEST_INSTANCES = 5
-Floats = NDArray[np.floating[Any]]
+# What the test supports: a gain in the objective, a gain on the typical instance alone, a loss, or nothing.
+GAIN, TYPICAL_GAIN, LOSS, UNCLEAR = "gain", "typical gain", "loss", "unclear"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The result of the held-out test.
-
-    Each pair of numbers is (default, tuned). `gain` is a speed-up for runtimes, and a difference for qualities.
-    """
+    """The result of the held-out test. Each pair of numbers is (default, tuned), in the user's own sign."""
 
     objective: str
     instances: int
+    runs: int  # of each of the two
     scores: tuple[float, float]
-    solved: tuple[int, int]
+    solved: tuple[int, int]  # under a quality, the runs that gave one
     invalid: tuple[int, int]
+    # The ratio of the scores for runtimes. Otherwise by how much the tuned score is better, which under `solved` is a
+    # share of the instances.
     gain: float
-    interval: tuple[float, float] | None
-    wins: int
+    interval: Interval | None
+    speed_up: float | None  # the geometric mean on the instances where both solve
+    speed_up_interval: Interval | None
+    both_solved: int
+    unseen: float | None  # the highest share of instances on which only the tuned configuration may fail
+    qualities: tuple[float, float] | None  # their means
+    wins: int  # by instance
     losses: int
     ties: int
     disagreements: list[str]
@@ -46,141 +49,181 @@ class Verdict:
     command: str
     core_hours: float
     costs: tuple[list[float], list[float]]
+    claim: str = UNCLEAR
 
     @property
     def is_runtime(self) -> bool:
+        """Whether `gain` is a ratio."""
         return self.objective.endswith("runtime")
 
+    @property
+    def is_loss(self) -> bool:
+        return self.claim == LOSS
+
     def figure(self) -> str:
-        form = "{:.2f}x" if self.is_runtime else "{:.4g}"
-        low, high = map(form.format, self.interval or (0, 0))
-        return form.format(self.gain) + (f" (95% interval {low} to {high})" if self.interval else " (no interval)")
+        """The gain with its interval."""
+        if self.is_runtime:
+            return ratio_in_words(self.gain, self.interval)
+        gain, *ends = (
+            f"{number:.1%}" if self.objective == "solved count" else scores(self.objective, number)[0]
+            for number in (self.gain, *(self.interval or ()))
+        )
+        return _with_interval(gain, ends)
+
+    def _gain_in_words(self) -> str:
+        kind = "ratio" if self.is_runtime else "share gained" if self.objective == "solved count" else "improvement"
+        return f"{kind} {self.figure()}"
 
     def headline(self) -> str:
-        neutral, (low, high) = float(self.is_runtime), self.interval or (math.nan, math.nan)
-        what = (
-            f"{'speed-up' if self.is_runtime else 'improvement'} {self.figure()} on {count(self.instances, 'instance')}"
-        )
+        what = f"{self.objective}, {self._gain_in_words()} on {count(self.instances, 'instance')}"
         if not self.changed:
             return "No gain: tuning found nothing better than the default."
         if self.disagreements:
             return f"Do not trust this result: {count(len(self.disagreements), 'answer')} in dispute; {what}."
-        if self.invalid[1] > self.invalid[0] or high < neutral:
-            return f"No gain: the tuned configuration is worse; {what}."
-        return f"A clear gain: {what}." if low > neutral else f"No clear gain: {what}."
+        if self.claim == TYPICAL_GAIN:
+            doubt = "Unseen timeouts could reverse" if self.speed_up else "The data leave open"
+            return f"A typical gain: {self._typical()}. {doubt} the {self.objective}."
+        if self.claim == LOSS:
+            return f"No gain: the tuned configuration is worse: {self._typical()}."
+        return f"A clear gain: {what}." if self.claim == GAIN else f"No clear gain: {what}."
+
+    def _typical(self) -> str:
+        if self.speed_up and (self.claim != LOSS or self.solved[0] == self.solved[1]):
+            where = f"{count(self.both_solved, 'instance')} that both solve"
+            return f"speed-up {ratio_in_words(self.speed_up, self.speed_up_interval)} on the {where}"
+        return f"it wins on {self.wins} and loses on {self.losses} of {count(self.instances, 'instance')}"
 
     def rows(self) -> list[tuple[str, str]]:
-        rows = [
-            ("Test", self.headline()),
-            ("Scores", "{}: default {:.6g}, tuned {:.6g}".format(self.objective, *self.scores)),
-            ("Solved", "default {}, tuned {}, of {}".format(*self.solved, len(self.costs[0]))),
+        rows = [("Test", self.headline())]
+        if self.qualities is None or min(self.solved) < self.runs:
+            rows.append(("Solved", "default {0} of {2}, tuned {1} of {2}".format(*self.solved, self.runs)))
+        default, tuned = scores(self.objective, *self.scores, digits=4)
+        rows.append(("Scores", f"{self.objective}: default {default}, tuned {tuned}; {self._gain_in_words()}"))
+        if self.qualities and self.objective != "mean quality":
+            rows.append(("Quality", "mean: default {}, tuned {}".format(*scores("", *self.qualities, digits=6))))
+        if self.speed_up:
+            where = f"the geometric mean on the {count(self.both_solved, 'instance')} that both solve"
+            rows.append(("Speed-up", f"{ratio_in_words(self.speed_up, self.speed_up_interval)}, {where}"))
+        if self.unseen and self.changed:
+            rows.append(("Risk", f"on up to {self.unseen:.1%} of such instances, the tuned one alone may time out"))
+        rows += [
             ("Wins", f"tuned wins {self.wins}, loses {self.losses}, ties {self.ties}"),
             ("Cost", f"{self.core_hours:.3g} core-hours of tuning"),
             ("Command", self.command),
         ]
+        return rows + [("Note", note) for note in self._notes()]
+
+    def _notes(self) -> Iterable[str]:
+        if self.is_loss:
+            yield "The tuned configuration is clearly worse on held-out instances, so the result is the default."
         if any(self.invalid):
-            rows.append(
-                ("Note", "No quality from {} default and {} tuned runs; scores leave those out.".format(*self.invalid))
-            )
+            yield "No quality from {} default and {} tuned runs; scores leave those out.".format(*self.invalid)
         if self.crashed_on:
-            rows.append(("Note", f"Runs crashed, which weighs on the scores, on: {', '.join(self.crashed_on[:10])}"))
+            yield f"Runs crashed, which weighs on the scores, on: {', '.join(self.crashed_on[:10])}"
         if self.disagreements:
-            rows.append(
-                (
-                    "Note",
-                    f"One contradicts the other, or the list, on: {', '.join(self.disagreements[:10])}",
-                )
-            )
+            yield f"One contradicts the other, or the list, on: {', '.join(self.disagreements[:10])}"
         if self.overlap:
-            rows.append(("Note", f"The test set overlaps the training set in {count(self.overlap, 'instance')}."))
-        return rows
+            yield f"The test set overlaps the training set in {count(self.overlap, 'instance')}."
+
+
+def ratio_in_words(ratio: float, interval: Interval | None) -> str:
+    return _with_interval(factor(ratio), list(map(factor, interval or ())))
+
+
+def _with_interval(value: str, ends: list[str]) -> str:
+    return f"{value} (95% interval {' to '.join(ends)})" if ends else f"{value} (no interval)"
 
 
 def judge(problem: Problem, winner: Config, runs: Iterable[Run], core_hours: float) -> Verdict | None:
-    """Compares the winner with the default on the test set. None unless both have finished all test runs."""
-    scenario, ids = problem.scenario, (problem.start.id, winner.id)
-    objective, pairs, cutoff = Objective.of(scenario), held_out_pairs(scenario, problem.test), scenario.cutoff_time
-    own = [run for run in runs if run.config_id in ids]
-    for run in own:
-        objective.learn(run)
-    found: dict[tuple[str, str, int], tuple[Run, float]] = {}
-    for run in own:
-        if (cost := objective.cost(run, cutoff)) is not None:
-            found.setdefault(run[:3], (run, cost))
-    if not pairs or any((name, *pair) not in found for name in ids for pair in pairs):
+    """Compares the winner with the start on the test set. None unless both have finished all test runs."""
+    finished = Finished(problem, {problem.start.id, winner.id}, runs)
+    return compare(problem, finished, problem.start, winner, core_hours)
+
+
+def compare(problem: Problem, finished: Finished, default: Config, tuned: Config, core_hours: float) -> Verdict | None:
+    scenario, objective = problem.scenario, finished.objective
+    pairs = held_out_pairs(scenario, problem.test)
+    if not (paired := finished.paired(default.id, tuned.id, pairs)):
         return None
-    sides = [[found[(name, *pair)] for pair in pairs] for name in ids]
-    answers = Answers(problem.expected)
-    for run, _ in sides[0] + sides[1]:
+    answers, runs = Answers(problem.expected), paired.runs[0] + paired.runs[1]
+    for run in runs:
         answers.add(run.instance, run.status, run.config_id)
-    before, after = (np.array([cost for _, cost in side]) for side in sides)
-    valid = ~np.isnan(before + after)
-    aggregate = _aggregate(objective)
-    scores = [float(aggregate(costs[valid])) if valid.any() else math.nan for costs in (before, after)]
-    names = [pair.instance for pair, kept in zip(pairs, valid, strict=True) if kept]
-    paired = [_by_instance(names, costs[valid], objective) for costs in (before, after)]
-    ranked = [np.nan_to_num(costs, nan=np.inf) for costs in (before, after)]
-    return Verdict(
-        objective=f"{scenario.overall_obj} {scenario.run_obj}",
+    solved, invalid = paired.solved.sum(1).astype(int).tolist(), np.isnan(paired.costs).sum(1).tolist()
+    before, after = solved if objective.counts_solved else map(objective.shown, paired.scores)
+    gain, interval = _gain(paired, scenario.cutoff_time, is_rank=scenario.overall_obj == "rank")
+    logs = np.zeros((2, 0)) if objective.quality else paired.log_runtimes
+    ends, failures = intervals.bootstrap(logs[0], logs[1], ratio=False), paired.by_instance(1 - paired.solved)
+    wins, losses = _wins_and_losses(paired)
+    means = paired.by_instance(paired.qualities, paired.both_solved) if objective.quality else np.zeros((2, 0))
+    verdict = Verdict(
+        objective=scenario.objective_name,
         instances=len(problem.test.names),
-        scores=(scores[0], scores[1]),
-        solved=(sum(run.outcome == SOLVED for run, _ in sides[0]), sum(run.outcome == SOLVED for run, _ in sides[1])),
-        invalid=(int(np.isnan(before).sum()), int(np.isnan(after).sum())),
-        gain=scores[0] - scores[1] if objective.quality else (scores[0] + 1e-9) / (scores[1] + 1e-9),
-        interval=interval(paired[0], paired[1], objective),
-        wins=int((ranked[1] < ranked[0]).sum()),
-        losses=int((ranked[1] > ranked[0]).sum()),
-        ties=int((ranked[1] == ranked[0]).sum()),
+        runs=len(pairs),
+        scores=(before, after),
+        solved=(solved[0], solved[1]),
+        invalid=(invalid[0], invalid[1]),
+        gain=gain,
+        interval=interval,
+        speed_up=math.exp((logs[0] - logs[1]).mean()) if logs.size else None,
+        speed_up_interval=ends and (math.exp(ends[0]), math.exp(ends[1])),
+        both_solved=logs.shape[1],
+        unseen=None
+        if objective.quality
+        else intervals.highest_rate(int((failures[1] > failures[0]).sum()), failures.shape[1]),
+        qualities=(float(means[0].mean()), float(means[1].mean())) if means.size else None,
+        wins=wins,
+        losses=losses,
+        ties=len(problem.test.names) - wins - losses,
         disagreements=sorted(answers.disputed),
-        crashed_on=sorted({run.instance for side in sides for run, _ in side if run.outcome == CRASHED}),
+        crashed_on=sorted({run.instance for run in runs if run.outcome == CRASHED}),
         overlap=len(set(problem.test.names) & set(problem.train.names)),
-        changed=winner != problem.start,
-        command=problem.command_line(RunKey(winner.id, *pairs[0], cutoff), winner),
+        changed=tuned != default,
+        command=problem.command_line(RunKey(tuned.id, *pairs[0], scenario.cutoff_time), tuned),
         core_hours=core_hours,
-        costs=(before.tolist(), after.tolist()),
+        costs=(objective.shown(paired.costs[0]).tolist(), objective.shown(paired.costs[1]).tolist()),
     )
+    return replace(verdict, claim=_claim(verdict, paired))
 
 
-def _aggregate(objective: Objective) -> Callable[..., Any]:
-    if objective.median:
-        return np.median
-    return np.mean
+def _gain(paired: Paired, cutoff: float, *, is_rank: bool) -> tuple[float, Interval | None]:
+    objective, (before, after), (first, second) = paired.objective, paired.scores, paired.instance_costs
+    if objective.counts_solved:
+        first, second = paired.by_instance(1 - paired.solved)
+        return float((first - second).mean()), intervals.with_unseen(first, second, 1, ratio=False)
+    gain = before - after if objective.quality else (before + TINY) / (after + TINY)
+    if is_rank or not (objective.quality or objective.median):
+        worst = 1 if is_rank else cutoff * objective.penalty
+        return gain, intervals.with_unseen(first, second, worst, ratio=not is_rank)
+    return gain, intervals.bootstrap(first, second, ratio=not objective.quality, median=objective.median)
 
 
-def _by_instance(names: Sequence[str], costs: Floats, objective: Objective) -> Floats:
-    """Groups the test runs by instance. Runs on one instance are not independent, so they are resampled as one."""
-    groups: dict[str, list[float]] = {}
-    for name, cost in zip(names, costs.tolist(), strict=True):
-        groups.setdefault(name, []).append(cost)
-    aggregate = _aggregate(objective)
-    return np.array([own[0] if len(own) == 1 else aggregate(own) for own in groups.values()])
+def _wins_and_losses(paired: Paired) -> tuple[int, int]:
+    """By instance. Fewer invalid results win, and then the lower cost."""
+    invalid = paired.by_instance(np.isnan(paired.costs) * 1.0)
+    costs = paired.by_instance(np.where(paired.valid, paired.costs, 0.0), median=paired.objective.median)
+    lead = np.where(invalid[0] == invalid[1], costs[0] - costs[1], invalid[0] - invalid[1])
+    return int((lead > 0).sum()), int((lead < 0).sum())
 
 
-def interval(before: Floats, after: Floats, objective: Objective) -> tuple[float, float] | None:
-    """The confidence interval of the gain.
-
-    A paired bootstrap. For means it is studentised, since plain percentiles are too narrow for heavy tails.
-    """
-    size = len(before)
-    if size < FEWEST_INSTANCES:
-        return None
-
-    def estimate(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-        """The gain, as a logarithm for runtimes, and its standard error."""
-        x, y = (_aggregate(objective)(side, axis=-1, keepdims=True) for side in (a, b))
-        if not objective.quality:
-            x, y = x + 1e-9, y + 1e-9
-        gain, terms = (x - y, a - b) if objective.quality else (np.log(x / y), a / x - b / y)
-        return gain[..., 0], terms.std(-1) / math.sqrt(size)
-
-    rng, batch = np.random.default_rng(0), max(1, min(RESAMPLES, 2**20 // size))
-    picks = (rng.integers(size, size=(batch, size)) for _ in range(max(1, min(RESAMPLES // batch, 100))))
-    gains, errors = np.hstack([estimate(before[pick], after[pick]) for pick in picks])
-    gain, error = estimate(before, after)
-    ends = np.quantile(gains, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    if not objective.median:
-        # The floor keeps a resample that happens to hold only ties from giving an endless interval.
-        reach = np.quantile(np.abs(gains - gain) / np.maximum(errors, error / 4 + 1e-300), CONFIDENCE) * error
-        ends = np.array([gain - reach, gain + reach])
-    low, high = ends if objective.quality else np.exp(ends)
-    return float(low), float(high)
+def _claim(verdict: Verdict, paired: Paired) -> str:
+    """A claim needs an interval or a test on its side, and no other figure against it."""
+    if not verdict.changed or verdict.disagreements:
+        return UNCLEAR
+    invalid = paired.by_instance(np.isnan(paired.costs) * 1.0)
+    fewer, more = int((invalid[1] < invalid[0]).sum()), int((invalid[1] > invalid[0]).sum())
+    if intervals.outnumber(fewer, more) or intervals.outnumber(more, fewer):
+        return GAIN if fewer > more else LOSS
+    neutral, (low, high) = float(verdict.is_runtime), verdict.interval or (math.nan, math.nan)
+    if paired.objective.quality:
+        wins, losses = verdict.wins, verdict.losses
+        is_faster, is_slower = intervals.outnumber(wins, losses), intervals.outnumber(losses, wins)
+    else:
+        default, tuned = paired.log_runtimes
+        least, most = intervals.bootstrap(default, tuned, ratio=False, tail=intervals.STRICT_TAIL) or (0, 0)
+        is_faster, is_slower = least > 0, most < 0
+    (before, after), more_solved = paired.scores, verdict.solved[1] - verdict.solved[0]
+    if (high < neutral or (is_slower and after > before and more_solved <= 0)) and fewer <= more:
+        return LOSS
+    if more > fewer:
+        return UNCLEAR
+    return GAIN if low > neutral else TYPICAL_GAIN if is_faster and after < before and more_solved >= 0 else UNCLEAR

@@ -7,7 +7,8 @@ from itertools import count
 
 from ..mailbox import BEAT
 from ..messages import Beat, Bye, Done, Greeting, Hello, LowerBound, Node, ToDriver, ToWorker
-from ..records import CAPPED, CONTROL, RunKey
+from ..records import BEHIND, CAPPED, CONTROL, RunKey
+from ..target import curve
 from ..target.answer import Answer
 from ..worker.ending import observation
 from ..worker.orders import Order, OrderTaker
@@ -80,8 +81,17 @@ class VirtualWorker(OrderTaker):
             answer = backend.machine(self.host, backend.now(), backend.solver(order.active, order.key))
             if answer.runtime > order.key.cutoff:
                 answer = answer._replace(status="TIMEOUT", runtime=order.key.cutoff)
+            answer = self._paced(answer, order.pace)
             run = self._running[_place(order)] = order, backend.now()
             self._go_on(run, answer, 0.0)
+
+    def _paced(self, answer: Answer, pace: curve.Curve) -> Answer:
+        """The answer of a run that is stopped at the first checkpoint that it misses."""
+        points = curve.signed(answer.curve, -1 if self._target.maximize else 1)
+        for time, due in pace:
+            if time < answer.runtime and curve.reached(points, time) > due:
+                return Answer(BEHIND, time, curve=[point for point in answer.curve if point[0] <= time])
+        return answer
 
     def _go_on(self, run: tuple[Order, float], answer: Answer, done: float) -> None:
         """The run has gone for `done` seconds. Ends it, or schedules its next report."""
@@ -102,8 +112,10 @@ class VirtualWorker(OrderTaker):
     def _end(self, run: tuple[Order, float], answer: Answer | None) -> None:
         order, wall = run[0], self._backend.now() - run[1]
         del self._running[_place(order)]
-        outcome, cause = self._target.judge(answer, order.key.cutoff) if answer else (CAPPED, "")
-        result = observation(order, answer or Answer("CAPPED", wall), outcome, wall, wall)
+        answer = answer or Answer("CAPPED", wall)
+        is_capped = answer.status in ("CAPPED", BEHIND)
+        outcome, cause = (CAPPED, "") if is_capped else self._target.judge(answer, order.key.cutoff)
+        result = observation(order, answer, outcome, wall, wall)
         self.say(Done(result._replace(host=self.host), cause))
 
 

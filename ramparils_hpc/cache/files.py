@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError
 from ..history.objective import Objective
-from ..records import CACHE, SOLVED, UNSOLVED, Run, RunKey
+from ..records import ANSWERED, CACHE, SOLVED, UNSOLVED, Run, RunKey
 from ..store.csvlog import CsvLog, split_row
 from ..store.files import fresh, write_text
 from ..target.answer import Answer
@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     runhash: str
     solver: str = ""  # the id of the solver's files; empty if that is not known
     cpu_time: float = math.nan
+    numbers: str = ""
 
     @property
     def fact(self) -> tuple[str, str, int, float, str]:
@@ -84,12 +85,11 @@ class Cache:
         for entry, path in self._entries.get(key[:3], ()):
             answer = Answer(*entry[5:9])
             outcome = self._target.judge(answer, entry.cutoff)[0]
-            if entry.digest != digest or outcome not in (SOLVED, UNSOLVED) or not self._is_usable(entry, solver):
+            if entry.digest != digest or outcome not in ANSWERED or not self._is_usable(entry, solver):
                 continue
-            status, runtime, quality, runhash = answer
-            run = Run(
-                *key, status, outcome, runtime, outcome != SOLVED, quality, runhash, 0.0, entry.cpu_time, "", CACHE
-            )
+            status, runtime, quality, runhash, _ = answer
+            run = Run(*key, status, outcome, runtime, outcome != SOLVED, quality, runhash, 0.0, entry.cpu_time, "")
+            run = run._replace(host=CACHE, numbers=entry.numbers)
             if not self._objective.settles(run._replace(cutoff=entry.cutoff), key.cutoff):
                 continue
             if runtime > key.cutoff != entry.cutoff:  # what would have been seen under the shorter cutoff
@@ -99,6 +99,8 @@ class Cache:
             yield run, path
 
     def _is_usable(self, entry: Entry, solver: str | None) -> bool:
+        if self._objective.needs_curves and not (entry.numbers or math.isnan(entry.quality)):
+            return False
         if entry.solver:
             return solver in (None, entry.solver)
         target, command = self._target, self._target.command
@@ -142,8 +144,9 @@ class Cache:
 
 
 def _parse(cells: list[str]) -> Entry:
-    """Reads one row of a cache file. A row of format version 1 lacks the last two cells."""
-    config, instance, digest, seed, cutoff, status, runtime, quality, runhash, solver, cpu = [*cells, "", ""][:11]
+    """Reads one row of a cache file. A row of format version 1 lacks the last three cells."""
+    config, instance, digest, seed, cutoff, status, runtime, quality, runhash, *rest = cells
+    solver, cpu, more = [*rest, "", "", ""][:3]
     key = intern(config), intern(instance), intern(digest), int(seed), float(cutoff)
     numbers = float(runtime or "nan"), float(quality or "nan")
-    return Entry(*key, status, *numbers, runhash, intern(solver), float(cpu or "nan"))
+    return Entry(*key, status, *numbers, runhash, intern(solver), float(cpu or "nan"), more)

@@ -13,7 +13,7 @@ from ..health.evidence import contradicts, difference
 from ..health.inquiries import GLARING_FACTOR
 from ..health.site import Withdrawal
 from ..history.objective import Objective
-from ..records import CACHE, SOLVED, UNSOLVED, Run, RunKey
+from ..records import ANSWERED, CACHE, Run, RunKey
 from ..request import Request
 from ..scenario.instances import locate
 from ..scenario.problem import Problem
@@ -92,7 +92,7 @@ class Reuse:
         """Stores new results, and checks old ones against them. Crashes are left out, since their cause may pass."""
         new, withdrawals = [], []
         for run in runs:
-            if run.outcome not in (SOLVED, UNSOLVED) or run.host == CACHE:
+            if run.outcome not in ANSWERED or run.host == CACHE:
                 continue
             is_new = True
             for old, path in {path: (old, path) for old, path in self._stored(run.key)}.values():
@@ -111,19 +111,20 @@ class Reuse:
         return withdrawals
 
     def void(self, runs: Iterable[Run]) -> None:
-        own = (run for run in runs if run.outcome in (SOLVED, UNSOLVED) and run.host != CACHE)
+        own = (run for run in runs if run.outcome in ANSWERED and run.host != CACHE)
         self._cache.add(self._entry(run)._replace(status=VOID) for run in own)
 
     def take_in(self, runs: Iterable[Run]) -> int:
         """Stores another tool's results. Returns how many were new."""
-        finished = (run for run in runs if run.outcome in (SOLVED, UNSOLVED))
+        finished = (run for run in runs if run.outcome in ANSWERED)
         new = [self._entry(run)._replace(cpu_time=math.nan) for run in finished if not self._stored(run.key)]
         self._cache.add(new)
         return len(new)
 
     def _entry(self, run: Run) -> Entry:
         key = run.config_id, run.instance, self.digest(run.instance), run.seed, run.cutoff
-        return Entry(*key, run.status, run.runtime, run.quality, run.runhash, self._solver or "", run.cpu_time)
+        answer = run.status, run.runtime, run.quality, run.runhash
+        return Entry(*key, *answer, self._solver or "", run.cpu_time, run.numbers)
 
     def close(self) -> None:
         self._cache.close()

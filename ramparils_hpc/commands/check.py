@@ -53,7 +53,7 @@ def check(problem: Problem, *, run: bool, values: bool, slurm: bool) -> Findings
             findings.lines += _estimates(problem, trial)
             if values:
                 _try_values(problem, findings, slurm=slurm)
-    if Objective.of(problem.scenario).floor == -math.inf and problem.scenario.pruning:
+    if problem.scenario.takes_floor and problem.scenario.quality_floor is None and problem.scenario.pruning:
         findings.lines.append("Capping cannot fire: a quality has no lower bound without quality_floor.")
     findings.facts |= {"ok": not findings.failures, "failures": findings.failures, "notes": problem.notes}
     return findings
@@ -111,6 +111,9 @@ def _missing_file(problem: Problem, instance: str) -> str:
 
 def _estimates(problem: Problem, trial: Run) -> Iterator[str]:
     scenario = problem.scenario
+    if trial.outcome != SOLVED and not scenario.has_cutoff:
+        yield f"The trial did not finish in {plain(trial.cutoff)} s. If the solver never ends, set cutoff_time."
+        return
     if trial.outcome != SOLVED and trial.cutoff < scenario.cutoff_time:
         yield f"The trial's cutoff was {plain(trial.cutoff)} s, so the rest assumes runs of the full cutoff."
         trial = trial._replace(

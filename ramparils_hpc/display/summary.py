@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..records import CRASHED, SOLVED, UNSOLVED
+from ..records import CRASHED, SOLVED, STOPPED, UNSOLVED
 from ..search.state import DONE
 from ..search.tuner import Tuner
 from ..store.status import Snapshot
-from ..units import count
+from ..units import count, scores
 from . import wording
 from .journal import Journal, changes
 
@@ -40,8 +40,11 @@ def _spread(tuner: Tuner) -> str:
     )
     bests = [own, *(other.state.incumbent for other in tuner.searches[1:])]
     n = min(search.results.finished(best.id) for best in bests)
-    scores = ", ".join(wording.significant(*sorted(search.results.score(best.id, n) for best in bests))) if n else ""
-    return f"the {len(bests)} searches ended at {scores} on the same {count(n, 'run')}" if n else "no run in common"
+    if not n:
+        return "no run in common"
+    costs = sorted(search.results.score(best.id, n) for best in bests)
+    ends = scores(tuner.scenario.objective_name, *(search.results.objective.shown(cost, n) for cost in costs))
+    return f"the {len(bests)} searches ended at {', '.join(ends)} on the same {count(n, 'run')}"
 
 
 def _dispute(tuner: Tuner) -> str:
@@ -88,7 +91,7 @@ def _remarks(tuner: Tuner, journal: Journal, now: Snapshot) -> Iterator[str]:
         scenario.run_obj == "quality"
         and not scenario.anytime
         and now.outcomes.get(SOLVED)
-        and now.outcomes.get(UNSOLVED)
+        and (now.outcomes.get(UNSOLVED) or now.outcomes.get(STOPPED))
     ):
         yield (
             "A stopped run's quality did not count on instances where another run finished. "
@@ -96,7 +99,7 @@ def _remarks(tuner: Tuner, journal: Journal, now: Snapshot) -> Iterator[str]:
         )
     if scenario.run_obj == "runtime" and tuner.history.totals.succeeded and not tuner.history.totals.reported_time:
         yield "Every run reported a runtime of 0, so nothing could be compared. Have the wrapper report the real time."
-    if scenario.quality_floor is not None and search.results.objective.floor < scenario.quality_floor:
+    if scenario.usable_floor is not None and search.results.objective.floor < scenario.usable_floor:
         yield "A run's quality was below quality_floor, so capping was turned off. Lower the floor."
     if len(now.cpu_models) > 1:
         yield f"The workers had a mix of CPU models ({'; '.join(now.cpu_models)}). Set slurm.constraint to one."

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED
+from ..records import OUTCOMES
 from ..store.status import PENDING, Snapshot
-from ..units import clock, count
+from ..units import clock, count, factor, scores
 
 
 def budget(now: Snapshot) -> str:
@@ -13,7 +13,7 @@ def budget(now: Snapshot) -> str:
 
 
 def runs(now: Snapshot) -> str:
-    parts = [f"{now.outcomes[kind]:,} {kind}" for kind in (SOLVED, UNSOLVED, CRASHED, CAPPED) if now.outcomes.get(kind)]
+    parts = [f"{now.outcomes[kind]:,} {kind}" for kind in OUTCOMES if now.outcomes.get(kind)]
     lost = f"; {now.lost_runs:,} lost with their workers" if now.lost_runs else ""
     cached = f"; {now.cached_runs:,} of them from the cache" if now.cached_runs else ""
     counted = f"{now.runs:,} ({', '.join(parts)}{cached}{lost})" if parts else "0"
@@ -46,20 +46,15 @@ def score(now: Snapshot, of: int | None = None) -> str:
     estimated = f" (with estimates for {count(now.estimated_runs, 'capped run')})" if now.estimated_runs else ""
     if ours is None or theirs is None or now.is_start:
         alone = "" if now.is_start else "; the default has none of them yet"
-        return f"{now.objective} {significant(now.score)[0]} on {count(now.n_runs, 'run')}{total}{estimated}{alone}"
-    ratio = f", a speed-up of {theirs / ours:.2f}x" if now.objective.endswith("runtime") and ours > 0 else ""
-    own, default = significant(ours, theirs)
-    shared = f"on {count(now.matched_runs, 'run')}{total} that both have"
-    return f"{now.objective} {own} against the default's {default}{ratio}, {shared}{estimated}"
-
-
-def significant(*numbers: float) -> list[str]:
-    """In three significant digits, or in as many more as it takes to tell unequal numbers apart."""
-    for digits in range(3, 13):
-        texts = [f"{float(f'{number:.{digits}g}'):.12g}" for number in numbers]
-        if len(set(texts)) == len(set(numbers)):
-            break
-    return texts
+        own = scores(now.objective, now.score)[0]
+        return f"{now.objective} {own} on {count(now.n_runs, 'run')}{total}{estimated}{alone}"
+    own, default = scores(now.objective, ours, theirs)
+    text = f"{now.objective} {own} against the default's {default}"
+    if now.objective.endswith("runtime"):
+        kind = "ratio" if now.objective.startswith("par") else "speed-up"  # a ratio of penalties is no speed-up
+        text += f", a {kind} of {factor(theirs / ours)}" if ours > 0 else ""
+        text += ", solving {} against {}".format(*now.solved) if any(now.unsolved) else ""
+    return f"{text}, on {count(now.matched_runs, 'run')}{total} that both have{estimated}"
 
 
 def rows(now: Snapshot) -> list[tuple[str, str]]:

@@ -41,6 +41,7 @@ SYNC_INTERVAL = 0.5
 LONGEST_TURN = 10.0
 LAST_DOUBTS = 3.0  # seconds that inquiries get once the budget's time is spent
 SILENT_RUNS = 10  # that exit with 0 and no answer, before that is taken to be how the solver ends
+FIRST_GUESS = 10.0  # seconds; stands in for a missing cutoff until the pool has timed some runs
 RARELY = 50_000  # new objects between garbage collections
 
 
@@ -68,9 +69,8 @@ class Driver:
         self.problem, self.checkpoint, self._listener = problem, checkpoint, listener
         scenario, folder = problem.scenario, checkpoint.folder
         idle_exit = scenario.slurm.idle_exit if scenario.slurm else math.inf
-        self.pool = Pool(
-            backend, problem.target, scenario.cutoff_time, problem.info, idle_exit, listener.log, listener.say
-        )
+        longest = scenario.cutoff_time if scenario.has_cutoff else FIRST_GUESS
+        self.pool = Pool(backend, problem.target, longest, problem.info, idle_exit, listener.log, listener.say)
         self._all_slots = backend.workers * backend.slots
         self._dispatcher = Dispatcher(problem, self.pool, checkpoint, listener, reuse)
         self._thread = BackgroundThread()

@@ -32,7 +32,8 @@ def restore(problem: Problem, folder: Path, ledger: Ledger, background: Backgrou
     scenario, start = problem.scenario, problem.start
     saved_at, states = last_states(problem, folder)
     ledger.elapsed = saved_at
-    history = RunHistory(Objective.of(scenario, problem.expected), Jury(problem.space, start, problem.expected, lookup))
+    objective = Objective.of(scenario, problem.expected, problem.best_known)
+    history = RunHistory(objective, Jury(problem.space, start, problem.expected, lookup))
     latest = _replay(folder, history, ledger, approach_of(scenario).memory(problem.space))
     rows = checkpoint.read_trajectory(folder)
     configs = lookup({row.config_id for row in rows} | {run.config_id for run in latest})

@@ -66,22 +66,23 @@ def speeds_differ(a: Sequence[float], b: Sequence[float]) -> bool:
 
 
 class Records:
-    """The least wall time and quality so far, on each instance and on any. False successes tend to beat them."""
+    """The least wall time and best quality so far, on each instance and on any. False successes tend to beat them."""
 
-    def __init__(self, *, quality: bool) -> None:
-        self._quality = quality
+    def __init__(self, *, quality: bool, sign: int) -> None:
+        self._quality, self._sign = quality, sign
         self._best: dict[str | None, tuple[float, float]] = {}  # None stands for any instance
 
     def is_beaten_by_far(self, run: Run, *, overall: bool = False) -> bool:
         is_new = overall or run.instance not in self._best
         wall_time, quality = self._best.get(None if is_new else run.instance, (0.0, -math.inf))
-        better = self._quality and run.quality < quality - abs(quality) * (1 - 1 / SURPRISE_FACTOR)
+        far = abs(quality) * (1 - 1 / SURPRISE_FACTOR if self._sign > 0 else SURPRISE_FACTOR - 1)
+        better = self._quality and self._sign * run.quality < quality - far
         return better or wall_time > SURPRISE_FACTOR * run.wall_time + TIMER_RESOLUTION
 
     def add(self, run: Run) -> None:
         for instance in (run.instance, None):
             wall_time, quality = self._best.get(instance, (math.inf, math.inf))
-            self._best[instance] = min(wall_time, run.wall_time), min(quality, run.quality)
+            self._best[instance] = min(wall_time, run.wall_time), min(quality, self._sign * run.quality)
 
 
 class Noise:

@@ -44,7 +44,7 @@ class Inquiries:
         self.good = KnownGood(quality=objective.quality)
         self.noise = Noise(quality=objective.quality)
         self.noisy = False
-        self.records = Records(quality=objective.quality)
+        self.records = Records(quality=objective.quality, sign=objective.sign)
         self.verified = True  # false while the recorded results may be another solver's
         self.explained: set[str] = set()  # the symptoms that have proved to be a configuration's
         self.false_symptoms: set[str] = set()  # and those that have proved to be a machine's

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..errors import InputError, TuningError
 from ..pool.member import Control, Report
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Origin, Run
+from ..records import ANSWERED, CAPPED, CRASHED, Origin, Run
 from ..space.model import Config
 from ..units import clock
 from .controls import ROUTINE_SHARE, Known
@@ -47,7 +47,7 @@ class Monitor:
     def review(self, report: Report, config: Config | None) -> None:
         """Accepts a result, voids it, or holds it until an inquiry has settled whose fault it is."""
         site, inquiries = self.site, self.inquiries
-        if report.run.outcome in (SOLVED, UNSOLVED):
+        if report.run.outcome in ANSWERED:
             inquiries.solver.adopt(report)
         report = Report(run := inquiries.stamped(report.run), *report[1:])
         if not run.worker:  # from the cache, or the pool's own verdict

@@ -20,8 +20,7 @@ class Record:
 
     `costs` has the longest prefix that it has finished, and `totals` the running sums of those. `ahead` has the
     finished runs beyond that, `bounds` the lower bounds of capped runs and runs in progress, and `invalid` the
-    positions whose
-    cost is INVALID.
+    positions whose cost is INVALID.
     """
 
     __slots__ = ("ahead", "bounds", "costs", "invalid", "totals", "wall_time")
@@ -105,6 +104,10 @@ class Comparison:
     def forget(self, config_id: str) -> None:
         self.changed.add(config_id)
         self._records.pop(config_id, None)
+
+    def forget_all(self) -> None:
+        self.changed.update(self._records)
+        self._records.clear()
 
     def _enter(self, record: Record, run: Run) -> None:
         """Enters a run in a configuration's record. Of duplicates, the first finished run counts."""

@@ -57,6 +57,8 @@ class Follower(Protocol):
 
     def forget(self, config_id: str) -> None: ...
 
+    def forget_all(self) -> None: ...
+
 
 class RunHistory:
     """Results by configuration. They are facts: costs and scores are derived from them by a `Comparison`."""
@@ -70,6 +72,7 @@ class RunHistory:
         self._runs: dict[str, array[float]] = {}
         self._kinds: list[tuple[str, int, float, str, str]] = []
         self._kind_numbers: dict[tuple[str, int, float, str, str], int] = {}
+        self._curves: dict[tuple[str, int], str] = {}  # the runs' `numbers`, by configuration and place in `_runs`
         self._in_progress: dict[str, dict[tuple[str, int], float]] = {}  # lower bounds on runtimes
         self._effort: dict[str, tuple[float, int]] = {}  # by instance, the time of all runs and how many have solved it
         self._provisional: dict[str, set[str]] = {}  # by instance, those whose cost changes once it is solved
@@ -98,10 +101,13 @@ class RunHistory:
         if number == len(self._kinds):
             self._kinds.append(kind)
         own = self._runs.get(run.config_id) or self._runs.setdefault(run.config_id, array("d"))
+        if self.objective.needs_curves:
+            self._curves[run.config_id, len(own) // 4] = run.numbers
         own.extend((number, run.runtime, run.quality, run.wall_time))
         if (bounds := self._in_progress.get(run.config_id)) and bounds.pop(run[1:3], None) and not bounds:
             del self._in_progress[run.config_id]
         self._note_if_provisional(run)
+        self.revise(now=False)
         for follower in self.followers:
             follower.take(run)
         if run.outcome == SOLVED:
@@ -110,6 +116,12 @@ class RunHistory:
             for config_id in self._provisional.pop(run.instance, ()):
                 for follower in self.followers:
                     follower.forget(config_id)
+
+    def revise(self, *, now: bool) -> None:
+        """Has all scores worked out anew, if the objective's costs have changed with the runs that have come in."""
+        if self.objective.revise(now=now):
+            for follower in self.followers:
+                follower.forget_all()
 
     def add_archived(self, runs: Runs) -> None:
         """Counts a DataFrame of runs that `archive` will give out."""
@@ -140,8 +152,9 @@ class RunHistory:
             self._note_if_provisional(run)
             yield run
         numbers = iter(self._runs.get(config_id, ()))
-        for number, runtime, quality, wall_time in zip(numbers, numbers, numbers, numbers, strict=True):
-            yield Run(config_id, *self._kinds[int(number)], runtime, False, quality, "", wall_time, 0.0, "")
+        for place, (number, runtime, quality, wall) in enumerate(zip(numbers, numbers, numbers, numbers, strict=True)):
+            run = Run(config_id, *self._kinds[int(number)], runtime, False, quality, "", wall, 0.0, "")
+            yield run._replace(numbers=self._curves[config_id, place]) if self._curves else run
 
     def time_per_solution(self, instance: str, prior: float) -> float:
         """The time that all configurations have spent on the instance, per run that solved it.

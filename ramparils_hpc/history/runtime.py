@@ -1,8 +1,13 @@
 """`run_obj: runtime`."""
 
+import math
+
 from ..columns import Runs, Values, where
 from ..records import CAPPED, SOLVED
-from .objective import Objective
+from ..scenario.schema import Scenario
+from .objective import Facts, Objective
+
+SOLVED_PENALTY = 1000
 
 
 class Runtime(Objective):
@@ -19,3 +24,17 @@ class Runtime(Objective):
 
     def succeeded(self, runs: Runs) -> Values:
         return runs.outcome == SOLVED
+
+
+class Solved(Runtime):
+    """`overall_obj: solved`. The penalty is so high that on up to that many runs, time only breaks ties."""
+
+    counts_solved = True
+
+    def __init__(self, scenario: Scenario, facts: Facts) -> None:
+        super().__init__(scenario, facts)
+        self.penalty, self._failure = SOLVED_PENALTY, SOLVED_PENALTY * scenario.cutoff_time
+
+    def shown(self, score: Values, n: int = 0) -> Values:
+        """A score is shown as the number of runs that were solved."""
+        return float(n - math.floor(n * score / self._failure + 1e-9)) if n and math.isfinite(score) else score

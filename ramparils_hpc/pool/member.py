@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..backends.base import Link
 from ..messages import Node, StartRun, ToWorker
 from ..records import Run, RunKey
+from ..request import Request
 from ..target.identity import Identity
 
 PENDING, UP, CLOSING = "pending", "up", "closing"
@@ -76,12 +77,13 @@ class Member:
             control.lost = report is None or self.dismissed
             control.report = None if control.lost else report
 
-    def give(self, key: RunKey, active: dict[str, str], cap: float | None, info: str, flight: Flight) -> None:
+    def give(self, request: Request, info: str, flight: Flight) -> None:
+        key, active = request.key, request.config.active
         changes: dict[str, str | None] = {}
         if active is not self.active:
             sent = self.active
             changes = {name: value for name, value in active.items() if sent.get(name) != value}
             changes |= dict.fromkeys(filterfalse(active.__contains__, sent))
-        self.outbox.append(StartRun(key, cap, flight.purpose, flight.alone, info, changes))
+        self.outbox.append(StartRun(key, request.cap, flight.purpose, flight.alone, info, changes, request.pace))
         self.runs[key], self.active = flight, active
         self.reserved |= flight.alone

@@ -249,13 +249,7 @@ class Pool:
                 while len(member.runs) < room and not member.reserved and (request := next(waiting, None)):
                     alone = self._strikes.get(request.key, 0) >= STRIKES_TO_ISOLATE
                     flight = self.flights[request.key] = Flight(member, request.purpose, now, alone)
-                    member.give(
-                        request.key,
-                        request.config.active,
-                        request.cap,
-                        self._info.get(request.key.instance, ""),
-                        flight,
-                    )
+                    member.give(request, self._info.get(request.key.instance, ""), flight)
                     given.append(request)
         self._rebalance(up)
         return given

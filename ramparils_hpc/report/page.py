@@ -13,8 +13,14 @@ import matplotlib
 from ..errors import TuningError
 from ..store.directory import RunDirectory
 from ..store.files import write_text
-from .figures import FIGURES, STYLE
+from . import comparisons, effort, parameters
 from .reported import ReportedRun
+from .style import STYLE
+
+FIGURES = [
+    *(comparisons.scatter, comparisons.cactus, comparisons.qualities, comparisons.anytime, effort.trajectory),
+    *(parameters.importance, parameters.effects, parameters.ablation, effort.slots, effort.solver_time),
+]
 
 _TEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -54,18 +60,17 @@ def _write(reported: Sequence[ReportedRun], home: Path) -> None:
 
 
 def _draw(reported: Sequence[ReportedRun], folder: Path) -> Iterator[tuple[str, str, str]]:
-    tested = all(tuned.verdict for tuned in reported)
-    data = "Held-out instances." if tested else "Without a test, these are the training runs that both have finished."
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
-        for draw, title, caption in FIGURES:
+        for draw in FIGURES:
             pdf, image = folder / f"{draw.__name__}.pdf", io.BytesIO()
             pdf.unlink(missing_ok=True)
-            if figure := draw(reported):
+            if drawn := draw(reported):
+                figure, title, caption = drawn
                 figure.savefig(printed := io.BytesIO(), format="pdf", dpi=300)
                 pdf.write_bytes(printed.getvalue())  # matplotlib's own writer ends in a traceback on a full disk
                 figure.savefig(image, format="svg", dpi=200)
-                yield title, caption.format(data=data), base64.b64encode(image.getvalue()).decode()
+                yield title, caption, base64.b64encode(image.getvalue()).decode()
 
 
 def latex(table: list[list[str]]) -> str:

@@ -193,5 +193,10 @@ def repeated_pairs(pairs: list[InstanceSeed], total: int, *, fresh: bool = False
 
 
 def held_out_pairs(scenario: Scenario, instances: Instances) -> list[InstanceSeed]:
-    pairs = list(instances.seeded) or [InstanceSeed(name) for name in instances.names]
-    return pairs if scenario.deterministic or instances.seeded else _with_seeds(pairs, len(pairs), "test")
+    """The runs of the test. `test_seeds` overrules a list's own seeds, and repeats a solver that takes none."""
+    if instances.seeded and not scenario.test_seeds:
+        return list(instances.seeded)
+    pairs = [InstanceSeed(name) for name in instances.names]
+    total = len(pairs) * (scenario.test_seeds or 1)
+    is_seeded = instances.seeded or not scenario.deterministic
+    return _with_seeds(pairs, total, "test") if is_seeded else repeated_pairs(pairs, total)

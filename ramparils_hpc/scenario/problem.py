@@ -15,12 +15,14 @@ from ..space.model import Config, Space
 from ..target.command import Command
 from ..target.target import Target
 from ..textfile import read_text
+from .best_known import read_best_known
 from .classic import is_classic, parse_classic
-from .features import InstanceFeatures, read_features
+from .features import read_features
 from .instances import Instances, locate, read_instances, with_known_names
 from .programs import check_dependencies, check_program
 from .schema import Scenario
-from .source import MAX_MEGABYTES, Source, parse_yaml
+from .source import MAX_MEGABYTES, KeyPath, Source, parse_yaml
+from .tables import Table, of_instances
 from .validate import validate
 
 
@@ -33,7 +35,8 @@ class Problem:
     train: Instances
     test: Instances
     source: Source = field(repr=False)
-    features: InstanceFeatures = field(default_factory=dict, repr=False)
+    features: Table = field(default_factory=dict, repr=False)
+    best_known_rows: dict[str, float] = field(default_factory=dict, repr=False)  # as the file names the instances
 
     @property
     def execdir(self) -> Path:
@@ -53,6 +56,11 @@ class Problem:
         return self.test.expected | self.train.expected
 
     @cached_property
+    def best_known(self) -> dict[str, float]:
+        """The best known quality of each instance that has one."""
+        return of_instances(self.best_known_rows, [*self.train.names, *self.test.names]) if self.best_known_rows else {}
+
+    @cached_property
     def target(self) -> Target:
         keys = self.scenario
         command = (
@@ -60,7 +68,10 @@ class Problem:
         )
         quality, depends_on = keys.run_obj == "quality", tuple(keys.depends_on)
         limits = keys.grace, keys.memory_limit, keys.protocol, keys.cutoff_length, keys.clock, keys.run_cpus
-        return Target(keys.algo, str(self.execdir), quality, keys.solved_statuses, *limits, depends_on, command)
+        anytime = keys.maximize, keys.anytime, keys.quality_pattern if quality and keys.anytime else None
+        return Target(
+            keys.algo, str(self.execdir), quality, keys.solved_statuses, *limits, depends_on, *anytime, command
+        )
 
     def command_line(self, key: RunKey, config: Config) -> str:
         return self.target.command_line(key, self.info.get(key.instance, ""), config.active)
@@ -105,7 +116,9 @@ def read_problem(source: Source) -> Problem:
     start = _start(scenario, source, space, execdir)
     check_program(scenario, source.place("command" if scenario.command else "algo"))
     check_dependencies(scenario, source.place("depends_on"))
-    return Problem(scenario, space, text, start, train, test, source, read_features(scenario, source, train.names))
+    features = read_features(scenario, source, train.names)
+    best_known = read_best_known(scenario, source, [*train.names, *test.names])
+    return Problem(scenario, space, text, start, train, test, source, features, best_known)
 
 
 def find_execdir(scenario: Scenario, source: Source) -> Path:
@@ -125,12 +138,17 @@ def _start(scenario: Scenario, source: Source, space: Space, execdir: Path) -> C
         path = locate(scenario.initial_config_file, execdir)
         source = parse_yaml(read_text(path, source.place("initial_config_file"), MAX_MEGABYTES), str(path))
         values, prefix = source.data, ()
+    start = read_config(values, space, source, prefix)
+    if clause := space.forbids(start):
+        remedy = f"the starting values at {source.place(*prefix)}" if values else "a default, or set initial_config"
+        raise InputError(clause, f"this clause forbids the starting configuration. Change {remedy}.")
+    return start
+
+
+def read_config(values: Mapping[str, object], space: Space, source: Source, prefix: KeyPath = ()) -> Config:
+    """The configuration that a user has written at `prefix` in the source. Missing values are the defaults."""
     chosen = {}
     for name, value in values.items():
         place = source.place(*prefix, name)
         chosen[name] = member(str(value), declared(name, space.parameters, place), place)
-    start = space.config(chosen)
-    if clause := space.forbids(start):
-        remedy = f"the starting values at {source.place(*prefix)}" if chosen else "a default, or set initial_config"
-        raise InputError(clause, f"this clause forbids the starting configuration. Change {remedy}.")
-    return start
+    return space.config(chosen)

@@ -9,14 +9,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
 
-from ..choices import APPROACHES, OBJECTIVES, ApproachChoice
+from ..choices import APPROACHES, OBJECTIVES, OVERALL, ApproachChoice
 from ..errors import suggest
 from ..space.parse import GRID_POINTS
 from ..target.dialects import DIALECTS
-from ..target.target import wall_limit
+from ..target.target import NO_CUTOFF, wall_limit
 from ..units import megabytes, seconds
 
 YEAR = 365 * 86400
+ASSUMED_RUN = 3600.0  # seconds; Slurm jobs are sized for runs of this length if there is no cutoff
 
 
 def _lower(value: object) -> object:
@@ -61,8 +62,8 @@ def _one_line(text: str) -> str:
 
 def _aggregate(text: str) -> str:
     name = re.sub(r"^mean(?=\d)", "par", text)
-    if not re.fullmatch(r"mean|median|par[1-9]\d{0,8}", name):
-        raise ValueError(f"'{text}' is unknown. Use mean, median, par10 or any other parK")
+    if name not in OVERALL and not re.fullmatch(r"mean|median|par[1-9]\d{0,8}", name):
+        raise ValueError(f"'{text}' is unknown. Use {', '.join(OVERALL)}, mean, median, par10 or any other parK")
     return "mean" if name == "par1" else name
 
 
@@ -170,21 +171,26 @@ class Scenario(Section):
     feature_file: Line | None = key(None, "Numbers that describe each instance, for `racing`.", mutable=True)
     test_instance_file: Line | None = key(None, "Held-out instances, for the test at the end.", mutable=True)
     test_instance_seed_file: Line | None = key(None, "The same, with seeds.", mutable=True)
+    test_seeds: int | None = key(None, "Test runs on each held-out instance. Default: 1.", mutable=True, ge=1, le=1000)
     initial_config: dict[str, str] | None = key(None, "Where the search starts. Missing values are the defaults.")
     initial_config_file: Line | None = key(None, "The same, as a YAML file.")
     execdir: Line | None = key(None, "Where wrappers run and relative paths start.", mutable=True)
     out_dir: Line | None = key(None, "The run directory. Default: `runs/<scenario's name>`.", mutable=True)
 
-    cutoff_time: Time = key(..., "Time limit of one solver run.")
+    cutoff_time: Time = key(..., "Time limit of one solver run. A quality needs none.")
     grace: Time | None = key(None, "Wall time past the cutoff until a run is killed. Default: 3 s + cutoff / 4.")
     memory_limit: Megabytes | None = key(None, "A run whose processes hold more memory is killed and is unsolved.")
     solved_statuses: Annotated[list[Line], BeforeValidator(_listed)] = key([], "Further status words that mean solved.")
-    run_obj: Annotated[str, Lower, _one_of(OBJECTIVES)] = key("runtime", "`runtime` or `quality`, minimised.")
+    run_obj: Annotated[str, Lower, _one_of(OBJECTIVES)] = key("runtime", "`runtime` or `quality`.")
+    maximize: bool = key(False, "A higher quality is better.")
     overall_obj: Annotated[str, Lower, AfterValidator(_aggregate)] = key(
-        "mean", "`mean`, `median`, or `parK`, which charges a failure K cutoffs (`par10`, `mean10`)."
+        "mean",
+        "`mean` or `median`; for runtimes also `parK` (`par10`) or `solved`; for qualities also `relative`, which is "
+        "their default, `rank` or `area`. See [Objectives](objectives.md).",
     )
-    quality_floor: float | None = key(None, "The least possible quality. It allows capping under `quality`.")
-    anytime: bool = key(False, "The quality of a run that was stopped counts as fully as that of a finished one.")
+    best_known_file: Line | None = key(None, "Each instance's best known quality, for the gaps.", mutable=True)
+    quality_floor: float | None = key(None, "The least possible quality. It allows capping under `mean` and `median`.")
+    anytime: bool = key(False, "The solver improves its quality until it is stopped. Hopeless runs are ended early.")
     deterministic: bool = key(
         True, "`false` compares configurations on matched (instance, seed) pairs. `{seed}` in `command` implies it."
     )
@@ -250,8 +256,32 @@ class Scenario(Section):
         return APPROACHES[self.approach]
 
     @property
+    def has_cutoff(self) -> bool:
+        return self.cutoff_time < NO_CUTOFF
+
+    @property
     def wall_limit(self) -> float:
-        return wall_limit(self.cutoff_time, self.grace)
+        """The time to plan for one run."""
+        return wall_limit(self.cutoff_time, self.grace) if self.has_cutoff else ASSUMED_RUN
+
+    @property
+    def takes_floor(self) -> bool:
+        """Whether a quality's cost is the quality itself, so that `quality_floor` bounds it."""
+        return self.run_obj == "quality" and self.overall_obj not in OVERALL and not self.maximize
+
+    @property
+    def usable_floor(self) -> float | None:
+        return self.quality_floor if self.takes_floor else None
+
+    @property
+    def objective_name(self) -> str:
+        overall = OVERALL.get(self.overall_obj)
+        return overall.name if overall else f"{self.overall_obj} {self.run_obj}"
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Of a score as users see it. A gap or a rank is minimised even if the quality is maximised."""
+        return self.overall_obj == "solved" or (self.maximize and self.overall_obj not in OVERALL)
 
 
 # A scenario that sets one of these and no `approach` was written for the ILS.

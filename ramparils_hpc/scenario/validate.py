@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from ..choices import OVERALL
 from ..errors import InputError, suggest
 from ..target.command import PLACEHOLDER, words
+from ..target.target import NO_CUTOFF
 from ..units import clock
 from .schema import ILS_KEYS, DriverJob, Scenario, Section, Slurm
 from .source import Source
@@ -37,6 +39,7 @@ def validate(source: Source) -> Scenario:
         data.setdefault("deterministic", False)
     if data.keys() & ILS_KEYS:
         data.setdefault("approach", "focused")
+    _complete_objective(data)
     retired = [name for name in _RETIRED if data.pop(name, None) is not None]
     try:
         scenario = Scenario.model_validate(data)
@@ -45,10 +48,25 @@ def validate(source: Source) -> Scenario:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(source.place(*error["loc"]), _explain(error)) from None
     _check_together(scenario, source)
+    _check_objective(scenario, source)
     source.notes += [
         f"{source.place(name)}: future_telling is ignored; see `approach: racing`." for name in retired[:1]
     ]
     return scenario
+
+
+def _complete_objective(data: dict[str, Any]) -> None:
+    """Fills in the keys that follow from those of the objective that are set."""
+    overall, maximize = (str(data.get(name, "")).strip().lower() for name in ("overall_obj", "maximize"))
+    if overall in OVERALL:
+        data.setdefault("run_obj", OVERALL[overall].run_obj)
+    if maximize in ("true", "yes", "on", "1"):
+        data.setdefault("run_obj", "quality")
+    if overall == "area":
+        data["anytime"] = True
+    if str(data.get("run_obj")).strip().lower() == "quality":
+        data.setdefault("overall_obj", "relative")
+        data.setdefault("cutoff_time", NO_CUTOFF)
 
 
 def _without_nulls(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
@@ -115,11 +133,31 @@ def _check_together(scenario: Scenario, source: Source) -> None:
         raise refuse("give only one of initial_config and initial_config_file.", "initial_config_file")
     if not (scenario.tuner_timeout or scenario.cpu_budget or scenario.max_runs):
         raise refuse("there is no budget. Add tuner_timeout, cpu_budget or max_runs.")
-    if scenario.run_obj == "quality" and scenario.overall_obj.startswith("par"):
-        raise refuse("a timeout penalty applies to runtimes only. With quality, use mean or median.", "overall_obj")
     needed = scenario.wall_limit + WORKER_START_TIME
-    if scenario.slurm and scenario.slurm.time and scenario.slurm.time < needed:
+    if scenario.has_cutoff and scenario.slurm and scenario.slurm.time and scenario.slurm.time < needed:
         problem = f"a worker's time of {clock(scenario.slurm.time)} is too short to start and finish one run."
         raise refuse(
             f"{problem} Raise it to {clock(needed + 0.5)} or more; a plain number is seconds.", "slurm", "time"
         )
+
+
+def _check_objective(scenario: Scenario, source: Source) -> None:
+    def refuse(problem: str, name: str) -> InputError:
+        return InputError(source.place(name), problem)
+
+    overall, is_quality = scenario.overall_obj, scenario.run_obj == "quality"
+    if is_quality and overall.startswith("par"):
+        raise refuse("a timeout penalty applies to runtimes only. With quality, use relative or mean.", "overall_obj")
+    if overall in OVERALL and OVERALL[overall].run_obj != scenario.run_obj:
+        raise refuse(f"{overall} goes with `run_obj: {OVERALL[overall].run_obj}`. Change one of them.", "overall_obj")
+    for name in ("maximize", "best_known_file"):
+        if getattr(scenario, name) and not is_quality:
+            raise refuse(f"{name} is for a quality. Remove it, or set `run_obj: quality`.", name)
+    if overall == "area" and not scenario.quality_pattern:
+        raise refuse("area needs the qualities that the solver prints as it goes. Add quality_pattern.", "overall_obj")
+    if not scenario.has_cutoff and (overall == "area" or "{cutoff}" in scenario.command):
+        user = "overall_obj" if overall == "area" else "command"
+        raise refuse(f"this {user} needs a cutoff. Add cutoff_time.", user)
+    if scenario.quality_floor is not None and not scenario.takes_floor:
+        only = "It serves only a minimised mean or median."
+        source.notes.append(f"{source.place('quality_floor')}: quality_floor has no effect here. {only}")

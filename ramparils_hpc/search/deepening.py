@@ -15,14 +15,14 @@ class Phase(NamedTuple):
 
 
 def schedule(scenario: Scenario, n: int) -> list[Phase]:
-    full, steps = scenario.cutoff_time, 0
+    full, steps, lambda_c = scenario.cutoff_time, 0, scenario.lambda_c if scenario.has_cutoff else 1
     if scenario.iterative_deepening:
-        size, factor = (n, scenario.lambda_n) if scenario.lambda_n < 1 else (full, scenario.lambda_c)
+        size, factor = (n, scenario.lambda_n) if scenario.lambda_n < 1 else (full, lambda_c)
         steps = max(0, _ceil(math.log(size) / math.log(1 / factor))) if factor < 1 else 0
     return [
         Phase(
             max(1, _ceil(n * scenario.lambda_n**k)),
-            min(full, float(max(1, _ceil(full * scenario.lambda_c**k)))),
+            min(full, float(max(1, _ceil(full * lambda_c**k)))),
             scenario.lambda_t**k,
         )
         for k in range(min(steps, MAX_PHASES - 1), -1, -1)

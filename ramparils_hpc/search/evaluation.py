@@ -25,10 +25,12 @@ class Evaluation:
         pairs: Sequence[InstanceSeed],
         known: Iterable[Run],
         plan: Callable[[Comparison], Step[None]],
+        most_runs: int = 0,
     ) -> None:
         """`known` has the recorded runs, so that none is repeated. `plan` yields the runs that are wanted."""
+        self.most_runs = most_runs  # for the progress display
         jury = Jury(problem.space, problem.start, {}, lambda _: {})
-        self._history = RunHistory(Objective.of(problem.scenario), jury)
+        self._history = RunHistory(Objective.of(problem.scenario, {}, problem.best_known), jury)
         for run in known:
             self._history.add(run)
         self._steps = plan(Comparison(self._history, PairOrder(pairs), problem.scenario.cutoff_time))

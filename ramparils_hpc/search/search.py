@@ -81,11 +81,15 @@ class Search(Generic[S]):
         return 0.0 if self.is_repeatable else self.setting.history.totals.start_up
 
     @property
-    def saves_by_capping(self) -> bool:
-        """Whether a long run may be stopped and done again later: runtimes are tuned, on a budget of time."""
+    def saves_by_stopping(self) -> bool:
+        """Whether runs may be stopped early, and the budget is one of time, so that this leaves more of it."""
         scenario = self.scenario
-        is_timed = bool(scenario.tuner_timeout or scenario.cpu_budget) and not self.is_repeatable
-        return is_timed and scenario.pruning and not self.results.objective.quality
+        return bool(scenario.tuner_timeout or scenario.cpu_budget) and scenario.pruning and not self.is_repeatable
+
+    @property
+    def saves_by_capping(self) -> bool:
+        """Whether a long run may be stopped and done again later, as where runtimes are tuned."""
+        return self.saves_by_stopping and not self.results.objective.quality
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends only on the seed, the search, the phase and `purpose`, so none has to be saved."""
@@ -103,7 +107,8 @@ class Search(Generic[S]):
 
         It must have finished them, or else come with an `estimate` of its score on them.
         """
-        entry = NewIncumbent(config, self.results.score(config.id, n) if estimate is None else estimate, n)
+        score = self.results.score(config.id, n) if estimate is None else estimate
+        entry = NewIncumbent(config, self.results.objective.shown(score, n), n)
         self.trajectory.append(entry)
         self.outbox.append(entry)
         if config != self.state.incumbent:
@@ -124,7 +129,8 @@ class Search(Generic[S]):
 
     def score(self, config: Config, n: int) -> Score:
         missing = self.results.count_missing(config.id, n)
-        return Score((self.results.bound if missing else self.results.score)(config.id, n), n - missing, n)
+        value = (self.results.bound if missing else self.results.score)(config.id, n)
+        return Score(self.results.objective.shown(value, n), n - missing, n, self.scenario.higher_is_better)
 
     def want(self, needs: Iterable[Need]) -> Want:
         """Asks for the runs that these needs still lack, in their order."""

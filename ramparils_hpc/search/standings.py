@@ -71,7 +71,8 @@ class Standings:
         if (unused and not fresh.count) or whole.is_contradicted_by(fresh, APART):
             return False
         doubt = self._luck * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
-        return whole.confidence(TOLERANCE) >= SURE + doubt
+        errors = whole.lead if search.results.objective.counts_solved else whole.confidence
+        return errors(TOLERANCE) >= SURE + doubt
 
     def overtakes(self, rival: Finalist, leader: Config) -> bool:
         """Whether it is better on enough shared runs, or the leader has lost even before it has done them."""

@@ -42,7 +42,7 @@ class State:
     noise: float = 0.0  # the relative spread of a solver that was declared deterministic and is not
     rematch: bool = False  # results were voided, so the latest incumbents have to meet again
     incumbent: Config
-    finalists: Finalists = ()  # during the final race
+    finalists: Finalists = ()  # from the final race on
 
     @classmethod
     def first(cls: type[S], start: Config, repeat: int) -> S:
@@ -89,7 +89,7 @@ class State:
 
 
 class NewIncumbent(NamedTuple):
-    """A configuration became the incumbent, with this score on this many runs."""
+    """A configuration became the incumbent, with this score, as users see it, on this many runs."""
 
     config: Config
     score: float
@@ -97,14 +97,17 @@ class NewIncumbent(NamedTuple):
 
 
 class Score(NamedTuple):
-    """A score on n runs, for the log. It is a lower bound unless all of them have finished."""
+    """A score on n runs, for the log. It is a bound unless all of them have finished."""
 
     value: float
     finished: int
     n: int
+    higher_is_better: bool = False
 
     def __str__(self) -> str:
-        return f"{self.value:.6f}" if self.finished == self.n else f">{self.value:.6f} ({self.finished}/{self.n})"
+        if self.finished == self.n:
+            return f"{self.value:.6f}"
+        return f"{'<' if self.higher_is_better else '>'}{self.value:.6f} ({self.finished}/{self.n})"
 
 
 class Event(NamedTuple):

@@ -152,6 +152,7 @@ class Tuner:
         else:
             finalists = finalists[: len(self.searches)]
         yield SETTLE
+        self.history.revise(now=True)
         self._declare(standings.winner(lead, finalists))
 
     def _open(self) -> Step[None]:
@@ -193,7 +194,7 @@ class Tuner:
         if not lead.trajectory and winner != lead.start:
             lead.set_incumbent(lead.start, *score_so_far(lead.results, lead.start.id))
         lead.set_incumbent(winner, *score_so_far(lead.results, winner.id))
-        lead.commit(stage=DONE, finalists=())
+        lead.commit(stage=DONE)
         lead.note("summary", state=lead.state, incumbents=len({entry.config for entry in lead.trajectory}) - 1)
 
     def _take_turns(self, steps: Sequence[Step[None]]) -> Step[None]:

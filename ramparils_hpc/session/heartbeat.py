@@ -17,6 +17,13 @@ def _ended(search: Search[Any], config: Config, costs: Costs) -> set[int]:
     return {index for index, cost in costs.items() if cost.bound is None or search.results.pairs[index] not in running}
 
 
+def _study(driver: Driver) -> str:
+    if not driver.evaluation:
+        return ""
+    most = max(driver.evaluation.most_runs, driver.evaluated)
+    return f"{driver.evaluated:,} of at most {most:,} runs done outside the budget, to test or ablate"
+
+
 def snapshot_of(driver: Driver, state: str) -> Snapshot:
     search, ledger, pool, scenario = driver.search, driver.ledger, driver.pool, driver.problem.scenario
     results, best, site = search.results, search.state.incumbent, driver.monitor.site
@@ -25,14 +32,16 @@ def snapshot_of(driver: Driver, state: str) -> Snapshot:
     shared = _ended(search, best, ours) & _ended(search, search.start, theirs)
     matched = Matched(ours, theirs, sorted(shared), by_median=results.objective.median)
     started = Counter(member.node is not None for member in pool.roster.members.values())
-    score_of, matched_score, default_score = (None if math.isnan(x) else x for x in (score, *matched.scores))
+    objective, cutoff = results.objective, results.cutoff
+    times = [] if objective.quality else [[c[i].value for i in shared if c[i].bound is None] for c in (ours, theirs)]
+    solved = [sum(time < cutoff for time in own) for own in times]
+    both = solved if objective.counts_solved and shared else map(objective.shown, matched.scores)
+    score_of, matched_score, default_score = (None if math.isnan(x) else x for x in (objective.shown(score, n), *both))
     return Snapshot(
         state=state,
         stage=search.state.stage,
-        study=f"{driver.evaluated:,} runs done outside the budget, to test or ablate"
-        if driver.evaluation and state == RUNNING
-        else "",
-        objective=f"{scenario.overall_obj} {scenario.run_obj}",
+        study=_study(driver) if state == RUNNING else "",
+        objective=scenario.objective_name,
         incumbent=best.active,
         incumbent_id=best.id,
         is_start=best == search.start,
@@ -44,6 +53,8 @@ def snapshot_of(driver: Driver, state: str) -> Snapshot:
         else matched.stopped,
         matched_score=matched_score,
         default_score=default_score,
+        solved=solved,
+        unsolved=[len(own) - done for own, done in zip(times, solved, strict=True)],
         budget_spent=min(1.0, driver.tuner.budget.spent),
         elapsed=ledger.elapsed,
         tuner_timeout=scenario.tuner_timeout,

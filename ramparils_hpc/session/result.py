@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import yaml
 
+from ..analysis import advice
 from ..display import wording
 from ..display.journal import Journal
 from ..display.summary import summary
 from ..driver.loop import Driver
+from ..search.state import DONE
 from ..store.status import Snapshot
 from . import evaluations
 
@@ -42,8 +44,22 @@ def as_yaml(values: Mapping[str, str]) -> str:
     return str(yaml.serialize(document, allow_unicode=True, width=2**30))
 
 
-def conclude(driver: Driver, journal: Journal, now: Snapshot, out_dir: Path) -> Result:
-    best = driver.tuner.incumbent
+def conclude(driver: Driver, journal: Journal, now: Snapshot, out_dir: Path, *, advise: bool) -> Result:
+    """The result is the search's winner, unless the held-out test shows that to be clearly worse than the start."""
+    best, score, n_runs = driver.tuner.incumbent, now.score, now.n_runs
     test = evaluations.verdict(driver, now.core_hours)
-    text = summary(driver.tuner, journal, now) + (f"\n\n{wording.aligned(test.rows())}" if test else "")
-    return Result(dict(best.active), dict(best.values), best.id, now.score, now.n_runs, text, out_dir, test)
+    parts = [summary(driver.tuner, journal, now), *([wording.aligned(test.rows())] if test else [])]
+    if advise and driver.search.state.stage == DONE:
+        parts.append(wording.aligned([("Next", step) for step in _next_steps(driver, now, test)]))
+    if test and test.is_loss:
+        best, score, n_runs = driver.problem.start, now.default_score, now.matched_runs
+    return Result(dict(best.active), dict(best.values), best.id, score, n_runs, "\n\n".join(parts), out_dir, test)
+
+
+def _next_steps(driver: Driver, now: Snapshot, test: "Verdict | None") -> list[str]:
+    problem, folder, state, learnt = driver.problem, driver.checkpoint.folder, driver.search.state, None
+    if now.runs >= advice.RUNS_FOR_MODEL:
+        from ..analysis.effects import learn  # NumPy is slow to import
+
+        learnt = learn(problem, folder, state.incumbent)
+    return advice.next_steps(problem, folder, state, now, test, learnt)

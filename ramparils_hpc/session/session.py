@@ -120,7 +120,9 @@ class Session:
         self._journal = journal
         self._progress, self._caught, self._owns_job = progress, caught, owns_job
         self._next_look = self._next_beat = 0.0
-        self._published, self._workers = "", (0, 0)
+        # The file of a finished run may hold the start, if the winner has failed its test.
+        self._published = driver.tuner.incumbent.id if driver.tuner.is_finished else ""
+        self._workers = (0, 0)
         before, ledger = Snapshot.read(directory.path / STATUS), driver.ledger
         ledger.elapsed = max(ledger.elapsed, before.elapsed)
         ledger.slot_seconds = max(before.slot_seconds, ledger.busy_seconds)
@@ -150,7 +152,7 @@ class Session:
             driver.pool.roster.close(cancel=False)
             raise
         except _Stopped:
-            return self._conclude(status.INTERRUPTED, "It was stopped on request.")
+            return self._conclude(status.INTERRUPTED, "It was stopped on request.", advise=False)
         except Interrupted as stop:
             self._hand_over(stop)
             raise
@@ -158,7 +160,7 @@ class Session:
             with suppress(OSError):
                 self._end(status.FAILED, str(error), dismiss=True)
             raise
-        return self._conclude(status.FINISHED if driver.tuner.is_finished else status.INTERRUPTED)
+        return self._conclude(status.FINISHED if driver.tuner.is_finished else status.INTERRUPTED, advise=not plan)
 
     def _watch(self) -> None:
         now, pool = time.monotonic(), self._driver.pool
@@ -211,20 +213,27 @@ class Session:
         now.write(self._directory.path / STATUS)
         return now
 
-    def _end(self, state: str, message: str = "", *, dismiss: bool) -> Snapshot:
+    def _end(self, state: str, message: str = "", *, dismiss: bool) -> None:
+        self._close(message, dismiss=dismiss)
+        self._publish(state, message)
+
+    def _close(self, message: str, *, dismiss: bool) -> None:
         self._progress.close()
         self._driver.close(dismiss=dismiss)
         for name in self._driver.pool.roster.retired:
             files.discard_mailbox(self._directory.path / WORKERS, name)
         if message:
             self._journal.keep(message)
-        return self._publish(state, message)
 
-    def _conclude(self, state: str, message: str = "") -> result.Result:
-        outcome = result.conclude(
-            self._driver, self._journal, self._end(state, message, dismiss=True), self._directory.path
-        )
+    def _conclude(self, state: str, message: str = "", *, advise: bool) -> result.Result:
+        """The result is in its file before the status says that the run is over."""
+        self._close(message, dismiss=True)
+        now, path = snapshot_of(self._driver, state), self._directory.path
+        outcome = result.conclude(self._driver, self._journal, now, path, advise=advise)
+        write_text(path / INCUMBENT, result.as_yaml(outcome.values), durable=False)
+        self._published = self._driver.tuner.incumbent.id
         self._journal.keep(outcome.summary)
+        self._publish(state, message)
         return outcome
 
     def _hand_over(self, stop: Interrupted) -> None:

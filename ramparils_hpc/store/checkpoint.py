@@ -110,6 +110,14 @@ def read_configs(folder: Path, space: Space, wanted: set[str]) -> dict[str, Conf
     return {config.id: config for config in rows if config}
 
 
+def read_config_ids(folder: Path) -> list[str]:
+    """In the order in which they were first run."""
+    if not (folder / CONFIGS).exists():
+        return []
+    with fresh(folder / CONFIGS).open(encoding="utf-8-sig", errors="replace") as file:
+        return [line.partition(",")[0].strip('"') for line in file][1:]
+
+
 def last_state_rows(folder: Path) -> list[dict[str, str]]:
     """The last step of each search."""
     return last_rows(folder / STATE, "repeat")

@@ -14,7 +14,8 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from ..scenario.features import InstanceFeatures, read_features
+from ..scenario.best_known import read_best_known
+from ..scenario.features import read_features
 from ..scenario.instances import Instances, read_instances, with_known_names
 from ..scenario.problem import Problem, find_execdir
 from ..scenario.programs import has_changed, wrapper_digests, wrapper_version
@@ -31,7 +32,11 @@ from .files import fresh, write_text
 
 FORMAT_VERSION = 2
 MANIFEST, SPACE, LISTS = "scenario.yaml", "inputs/params.txt", "inputs/instances.json"
-FEATURES = "inputs/features.json"
+# By the key that names the user's file: its frozen copy, and the field of a Problem that holds it.
+_TABLES = {
+    "feature_file": ("inputs/features.json", "features"),
+    "best_known_file": ("inputs/best_known.json", "best_known_rows"),
+}
 STATUS, INCUMBENT, LOG, CONTROL, WORKERS = "status.json", "incumbent.yaml", "run.log", "control", "workers"
 _OURS = (MANIFEST, "inputs", STATUS, INCUMBENT, LOG, CONTROL, WORKERS, *checkpoint.FILES)
 # These keys only say where to find something, which is compared by its content.
@@ -69,7 +74,7 @@ class RunDirectory:
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
         if found not in range(1, FORMAT_VERSION + 1):
             raise InputError(self.path / MANIFEST, f"format version {found} is newer than this program. Upgrade it.")
-        return _with_its_order(_from_version_1(manifest) if found == 1 else manifest)
+        return _with_its_objective(_with_its_order(_from_version_1(manifest) if found == 1 else manifest))
 
     def scenario(self) -> Scenario:
         return validate(Source(str(Path(self.name, MANIFEST)), self.manifest()["scenario"]))
@@ -110,10 +115,11 @@ class RunDirectory:
         (self.path / "inputs").mkdir(exist_ok=True)
         write_text(self.path / SPACE, problem.space_text)
         write_text(self.path / LISTS, json.dumps({"train": problem.train, "test": problem.test}))
-        if problem.features:
-            write_text(self.path / FEATURES, json.dumps(problem.features))
-        else:
-            (self.path / FEATURES).unlink(missing_ok=True)
+        for file, held_in in _TABLES.values():
+            if table := getattr(problem, held_in):
+                write_text(self.path / file, json.dumps(table))
+            else:
+                (self.path / file).unlink(missing_ok=True)
         write_text(self.path / MANIFEST, yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False))
 
     def space(self, scenario: Scenario) -> tuple[str, Space]:
@@ -131,16 +137,15 @@ class RunDirectory:
         except (ValueError, KeyError, TypeError):
             raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
 
-    def features(self) -> InstanceFeatures:
-        """The frozen features of the training instances."""
+    def table(self, key: str) -> dict[str, Any]:
+        """The frozen content of the file that the key names."""
+        path = self.path / _TABLES[key][0]
         try:
-            return dict(json.loads(fresh(self.path / FEATURES).read_bytes()))
+            return dict(json.loads(fresh(path).read_bytes()))
         except FileNotFoundError:
             return {}
         except (ValueError, TypeError):
-            raise InputError(
-                self.path / FEATURES, "the file is damaged. Delete it, and set feature_file again."
-            ) from None
+            raise InputError(path, f"the file is damaged. Delete it, and set {key} again.") from None
 
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:
         """The frozen problem, with `--set` applied but not saved."""
@@ -166,9 +171,12 @@ class RunDirectory:
         if any(source.place(name).startswith("--") for name in _TEST_KEYS):
             known = [*train.names, *test.names]
             test = with_known_names(read_instances(scenario, source, "test_"), known, Path(scenario.execdir or ""))
-        is_given = source.place("feature_file").startswith("--")
-        features = read_features(scenario, source, train.names) if is_given else self.features()
-        return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source, features)
+        readers = {"feature_file": read_features, "best_known_file": read_best_known}
+        tables: list[Any] = [
+            readers[key](scenario, source, train.names) if source.place(key).startswith("--") else self.table(key)
+            for key in _TABLES
+        ]
+        return Problem(scenario, space, text, space.config(manifest["start"]), train, test, source, *tables)
 
     def reconcile(self, given: Problem) -> Problem:
         """Takes over what the user has changed since the scenario was last given, if it is still the same run."""
@@ -191,8 +199,9 @@ class RunDirectory:
         problem = replace(given, scenario=given.scenario.model_copy(update=kept))
         if any(getattr(problem.scenario, name) != getattr(given.scenario, name) for name in _TEST_KEYS):
             problem = replace(problem, test=frozen.test)
-        if problem.scenario.feature_file != given.scenario.feature_file:
-            problem = replace(problem, features=frozen.features)
+        for key, (_, held_in) in _TABLES.items():
+            if getattr(problem.scenario, key) != getattr(given.scenario, key):
+                problem = replace(problem, **{held_in: getattr(frozen, held_in)})
         self.check_files(problem)
         return problem
 
@@ -247,6 +256,13 @@ def _with_its_order(manifest: dict[str, Any]) -> dict[str, Any]:
         return manifest
     scenario["instance_shuffle"] = scenario.get("approach") == "racing"
     return manifest | {"earlier_defaults": [*manifest.get("earlier_defaults", ()), "instance_shuffle", "approach"]}
+
+
+def _with_its_objective(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a run from when the default for a quality was `mean`."""
+    if "maximize" in manifest["scenario"]:
+        return manifest
+    return manifest | {"earlier_defaults": [*manifest.get("earlier_defaults", ()), "overall_obj"]}
 
 
 def _changeable(scenario: Scenario) -> dict[str, Any]:

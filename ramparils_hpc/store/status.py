@@ -27,6 +27,8 @@ class Snapshot:
     estimated_runs: int = 0  # of theirs on those, the runs that were stopped early and count with an estimate
     matched_score: float | None = None
     default_score: float | None = None
+    solved: list[int] = field(default_factory=list)  # of the matched runs, by the incumbent and by the start
+    unsolved: list[int] = field(default_factory=list)
     budget_spent: float = 0.0
     elapsed: float = 0.0
     tuner_timeout: float | None = None

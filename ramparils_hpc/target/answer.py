@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from .curve import Curve
+
 NO_BOUND = -1e30  # solvers print a quality of this size to mean that they have none
 
 
@@ -11,6 +13,7 @@ class Answer(NamedTuple):
     runtime: float = math.nan
     quality: float = math.nan
     runhash: str = ""
+    curve: Curve = ()
 
 
 def to_number(text: object) -> float:

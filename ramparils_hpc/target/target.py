@@ -8,14 +8,17 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..records import CRASHED, NO_SEED, SOLVED, UNSOLVED, RunKey
+from ..records import CRASHED, NO_SEED, SOLVED, STOPPED, UNSOLVED, RunKey
 from ..units import plain
 from .answer import NO_BOUND, Answer, to_number
 from .command import Command, words
 from .dialects import DIALECTS
 from .dialects.base import Call, Dialect
 from .output import holds
-from .status import CRASHED_WORDS, SOLVED_WORDS, UNSOLVED_WORDS
+from .status import CRASHED_WORDS, SOLVED_WORDS, TIMEOUT_WORDS, UNSOLVED_WORDS
+
+NO_CUTOFF = 2.0**31 - 1  # seconds; stands for none. It is what a wrapper is told, and fits any integer type.
+OWN_LIMIT = 0.98  # of the cutoff; a solver's timer and ours do not start at the same moment
 
 
 class Target(NamedTuple):
@@ -32,6 +35,9 @@ class Target(NamedTuple):
     clock: str = "auto"
     cpus: int = 1
     depends_on: tuple[str, ...] = ()
+    maximize: bool = False
+    anytime: bool = False
+    curve_pattern: str | None = None  # matches the qualities that the solver prints as it goes
     command: Command | None = None  # in place of `algo`
 
     @classmethod
@@ -91,7 +97,15 @@ class Target(NamedTuple):
             return CRASHED, f"the runtime {answer.runtime} is not valid"
         if solved and self.quality and not NO_BOUND < answer.quality < math.inf:
             return CRASHED, f"the quality {answer.quality} is not valid"
-        return SOLVED if solved and not answer.runtime > cutoff else UNSOLVED, ""
+        if solved and not answer.runtime > cutoff:
+            return SOLVED, ""
+        is_out_of_time = word in TIMEOUT_WORDS or answer.runtime >= OWN_LIMIT * cutoff
+        return STOPPED if is_out_of_time and self._has_quality(answer) else UNSOLVED, ""
+
+    def _has_quality(self, answer: Answer) -> bool:
+        """A wrapper has to print some quality, and prints 0 when a stopped run has none."""
+        is_placeholder = answer.quality == 0 and not (self.command or self.anytime)
+        return self.quality and NO_BOUND < answer.quality < math.inf and not is_placeholder
 
 
 def wall_limit(cutoff: float, grace: float | None) -> float:

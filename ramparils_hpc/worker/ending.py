@@ -1,13 +1,15 @@
 """From how a solver's process ended, and what it printed, to the result of its run."""
 
+import math
 import re
 import signal
 from typing import NamedTuple
 
-from ..records import CAPPED, CRASHED, SOLVED, UNSOLVED, Run
+from ..records import CAPPED, CRASHED, SOLVED, Run
 from ..target.answer import Answer, to_number
 from ..target.command import Command
-from ..target.target import Target
+from ..target.curve import Curve, to_numbers
+from ..target.target import OWN_LIMIT, Target
 from .gap import Gap
 from .orders import Order
 
@@ -15,7 +17,6 @@ KILLED = "it was killed by signal 9, as the kernel does when memory runs out"
 # A shell exits with 128 + N when signal N has killed the program that it ran.
 _FATAL = {signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGKILL, signal.SIGSEGV}
 _CRASH_REPORT = re.compile(rb"^Traceback \(most recent call last\)|Segmentation fault|core dumped", re.MULTILINE)
-OWN_LIMIT = 0.98  # of the cutoff; a solver's timer and ours do not start at the same moment
 
 
 class Ending(NamedTuple):
@@ -28,6 +29,7 @@ class Ending(NamedTuple):
     found: dict[str, str]  # what the patterns of a `command` matched
     stdout: bytes
     stderr: bytes
+    curve: Curve = ()
 
 
 def interpret(order: Order, target: Target, ending: Ending, gap: Gap) -> tuple[Run, str]:
@@ -42,15 +44,17 @@ def interpret(order: Order, target: Target, ending: Ending, gap: Gap) -> tuple[R
             answer = answer._replace(runtime=round(gap.runtime_behind_zero(ending.wall), 6))
     outcome, cause = target.judge(answer, cutoff) if answer.status or ending.answer else (CRASHED, silence)
     if ending.stopped in ("TIMEOUT", "MEMOUT"):
-        outcome, cause, answer = UNSOLVED, "", Answer(ending.stopped, min(ending.wall, cutoff), answer.quality)
+        quality = ending.curve[-1][1] if ending.curve and math.isnan(answer.quality) else answer.quality
+        answer = Answer(ending.stopped, min(ending.wall, cutoff), quality)
+        outcome, cause = target.judge(answer, cutoff)
     elif ending.stopped:
-        outcome, cause, answer = CAPPED, "", Answer("CAPPED", round(min(ending.runtime, cutoff), 6))
-    elif (outcome != UNSOLVED or ending.code < 0) and (death := _death(ending, answered=outcome == SOLVED)):
+        outcome, cause, answer = CAPPED, "", Answer(ending.stopped, round(min(ending.runtime, cutoff), 6))
+    elif (outcome in (SOLVED, CRASHED) or ending.code < 0) and (death := _death(ending, answered=outcome == SOLVED)):
         outcome, cause = CRASHED, death
     for name, tail in (("stdout", ending.stdout), ("stderr", ending.stderr)) if cause else ():
         if text := tail.decode(errors="replace").rstrip():
             cause += f"\n{name}:\n{text}"
-    return observation(order, answer, outcome, ending.wall, ending.cpu), cause
+    return observation(order, answer._replace(curve=ending.curve), outcome, ending.wall, ending.cpu), cause
 
 
 def _command_answer(command: Command, ending: Ending, cutoff: float, *, quality: bool) -> tuple[Answer, str]:
@@ -73,7 +77,8 @@ def _death(ending: Ending, *, answered: bool) -> str:
 
 
 def observation(order: Order, answer: Answer, outcome: str, wall: float = 0.0, cpu: float = 0.0) -> Run:
-    status, runtime, quality, runhash = answer
+    status, runtime, quality, runhash, curve = answer
     censored = outcome not in (SOLVED, CRASHED)
     times = round(wall, 6), round(cpu, 6)
-    return Run(*order.key, status or "CRASHED", outcome, runtime, censored, quality, runhash, *times, order.purpose)
+    run = Run(*order.key, status or "CRASHED", outcome, runtime, censored, quality, runhash, *times, order.purpose)
+    return run._replace(numbers=to_numbers(curve)) if curve else run

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..messages import Beat, Cancel, Greeting, Quit, Recall, Returned, StartControl, StartRun, ToDriver, ToWorker
 from ..records import CONTROL, RunKey
+from ..target.curve import Curve
 
 
 class Order(NamedTuple):
@@ -18,6 +19,7 @@ class Order(NamedTuple):
     info: str
     active: dict[str, str]
     patience: float | None = None
+    pace: Curve = ()
 
     def is_for(self, key: RunKey) -> bool:
         """Whether a message about this key concerns the order.
@@ -35,10 +37,10 @@ class OrderTaker(ABC):
 
     def obey(self, message: ToWorker) -> None:
         match message:
-            case StartRun(key, cap, purpose, alone, info, changes):
+            case StartRun(key, cap, purpose, alone, info, changes, pace):
                 if changes:
                     self._active = {name: v for name, v in (self._active | changes).items() if v is not None}
-                self.queue.append(Order(key, cap, purpose, alone, info, self._active))
+                self.queue.append(Order(key, cap, purpose, alone, info, self._active, pace=pace))
             case Cancel(key) | Recall(key):
                 if waiting := next((order for order in self.queue if order.is_for(key)), None):
                     self.queue.remove(waiting)

@@ -1,5 +1,6 @@
 """One solver run in progress: starting it, reading its output, and holding it to its limits."""
 
+import errno
 import fcntl
 import math
 import os
@@ -7,7 +8,7 @@ import signal
 import time
 from contextlib import suppress
 
-from ..records import Run
+from ..records import BEHIND, Run
 from ..target.answer import Answer
 from ..target.output import Lines
 from ..target.target import Target, plain_words
@@ -16,8 +17,10 @@ from .ending import Ending, interpret
 from .gap import Gap
 from .orders import Order
 from .stopwatch import Stopwatch
+from .trace import Trace, open_terminal
 
 TAIL, USUAL_PIPE, LARGE_PIPE = 2000, 2**16, 2**20
+TERMINAL_READS = 64  # empty a terminal, which gives 4 kB at a time
 _F_SETPIPE_SZ = 1031  # which the fcntl of a Python built for an old kernel lacks
 # A busy run that has had less than its cutoff in CPU time may take this many times its wall limit.
 MAX_STRETCH = 10
@@ -52,7 +55,11 @@ class Process:
         self._next_memory = MEMORY_INTERVAL if target.memory_limit else math.inf
         self._next_report = math.inf if order.cap is None else min(FIRST_REPORT, order.cap)
         self._patience = order.patience or math.inf
-        (self.stdout, out), (self.stderr, err) = os.pipe2(os.O_CLOEXEC), os.pipe2(os.O_CLOEXEC)
+        pattern, self._has_ended = target.curve_pattern, False
+        self._trace = Trace(pattern, -1 if target.maximize else 1, order.pace) if pattern else None
+        self._next_pace = self._trace.next_check if self._trace else math.inf
+        self.stdout, out = open_terminal() if self._trace else os.pipe2(os.O_CLOEXEC)
+        self.stderr, err = os.pipe2(os.O_CLOEXEC)
         self.tails = {self.stdout: b"", self.stderr: b""}
         self.started = time.monotonic()
         try:
@@ -76,16 +83,29 @@ class Process:
             data = os.read(pipe, LARGE_PIPE)
         except BlockingIOError:
             return None
+        except OSError as error:
+            if error.errno != errno.EIO:  # which is how a terminal ends
+                raise
+            data = b""
         if len(data) == USUAL_PIPE:  # the solver is waiting for us, and a larger pipe needs fewer turns
             with suppress(OSError):
                 fcntl.fcntl(pipe, _F_SETPIPE_SZ, LARGE_PIPE)
         self.tails[pipe] = (self.tails[pipe] + data[-TAIL:])[-TAIL:]
         if pipe == self.stdout and self._answer is None and (lines := self._lines.feed(data)):
+            if self._trace:
+                self._trace.read(lines, self._clock)
             if self.target.command:
                 self.target.command.scan(lines, self._found)
             else:
                 self._answer = self.target.find_answer(lines)
         return data
+
+    def _clock(self) -> float:
+        """The runtime so far, for the curve. A wrapper's is its wall time."""
+        if self._has_ended:
+            return math.inf
+        wall = time.monotonic() - self.started
+        return self._runtime_so_far(wall) if self.target.command else wall
 
     @property
     def reported_time(self) -> float:
@@ -97,9 +117,8 @@ class Process:
         """When `check` has something to do."""
         if self.stopped:
             return math.inf
-        return self.started + min(
-            self._next_limit, self._next_look, self._next_memory, self._next_report, self._patience
-        )
+        limits = self._next_limit, self._next_look, self._next_memory, self._next_pace, self._patience
+        return self.started + min(*limits, self._next_report)
 
     def check(self, now: float, gap: Gap, interval: float, neighbours: int) -> float | None:
         """Enforces the limits. Returns a new lower bound on the runtime, at most once per poll `interval`."""
@@ -114,6 +133,11 @@ class Process:
             self.stop("TIMEOUT", gap)
         if wall >= self._patience:
             self.stop("CAPPED", gap)
+        if self._trace and wall >= self._next_pace:
+            self.read(self.stdout)
+            if self._trace.is_behind(runtime := self._clock()):
+                self.stop(BEHIND, gap)
+            self._next_pace = wall + max(self._trace.next_check - runtime, 0.005)
         if self.stopped or self.order.cap is None or wall < self._next_report:
             return None
         bound = self._lower_bound(wall, gap)
@@ -180,8 +204,11 @@ class Process:
         """What was observed, and for a crash its cause and last output. `cpu` is that of the first process."""
         code, wall = os.waitstatus_to_exitcode(wait_status), now - self.started
         cpu = max(self._cpu, cpu + (0.0 if self.stopped else self._cpu_so_far(tree.family(self.orphans))))
+        self._has_ended = True
         for pipe in self.tails:
-            self.read(pipe)
+            for _ in range(TERMINAL_READS if self._trace else 1):
+                if not self.read(pipe):
+                    break
         if command := self.target.command:
             command.scan(self._lines.unfinished, self._found, cut=code < 0)
             self._stopwatch.stop(wall, cpu)
@@ -191,7 +218,10 @@ class Process:
         stopped = "TIMEOUT" if self._overtime else self.stopped if code == -signal.SIGKILL else None
         runtime = self._bound if stopped else self._stopwatch.seconds
         output = self.tails[self.stdout], self.tails[self.stderr]
-        ending = Ending(code, stopped, wall, cpu, runtime, self._answer, self._found, *output)
+        curve = self._trace.points(self._stopwatch.seconds if command else wall) if self._trace else ()
+        if curve and not command and stopped == BEHIND:
+            runtime = wall  # the clock of a wrapper's curve
+        ending = Ending(code, stopped, wall, cpu, runtime, self._answer, self._found, *output, curve)
         return interpret(self.order, self.target, ending, gap)
 
 

@@ -13,7 +13,7 @@ from ..messages import Beat, Bye, Closing, Crowded, Done, Greeting, Hello, Lower
 from ..records import CAPPED, CONTROL, CRASHED, SOLVED, UNSOLVED, Run, RunKey
 from ..target.answer import Answer
 from ..target.identity import SolverFiles
-from ..target.target import Target
+from ..target.target import NO_CUTOFF, Target
 from . import node
 from .ending import KILLED, observation
 from .orders import OrderTaker
@@ -49,7 +49,7 @@ class Worker(OrderTaker):
         self._oom_kills, self._oom_seen, self._next_oom_look = node.oom_kills(), -math.inf, 0.0
         self._leaving = ""
         self._signalled = False
-        self._orphan_exit = math.inf
+        self._orphan_exit, self._longest = math.inf, 0.0
         self._heard = self._spoke = self._found = self._awake = self._next_read = time.monotonic()
         self._wake, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -108,6 +108,7 @@ class Worker(OrderTaker):
         return now
 
     def _conclude(self, process: Process, run: Run, cause: str, now: float) -> None:
+        self._longest = max(self._longest, run.wall_time)
         # A wrapper that reads the wall clock has counted a freeze as solving.
         tainted = process.paused and (run.outcome == CRASHED or run.runtime > 1.05 * run.wall_time)
         if tainted and run.outcome != CAPPED:
@@ -201,7 +202,7 @@ class Worker(OrderTaker):
     def _fill(self, now: float) -> None:
         while self.queue and self._target and (self._leaving or self._slots.fits(self.queue[0])):
             order = self.queue.popleft()
-            if now + self._target.wall_limit(order.key.cutoff) > self._deadline:
+            if now + self._time_for(order.key.cutoff, self._target) > self._deadline:
                 self._leave(mailbox.TIME_IS_UP, cancel=False)
             if self._leaving:
                 self.hand_back(order)
@@ -215,6 +216,10 @@ class Worker(OrderTaker):
                 self._report(
                     observation(order, Answer(), CRASHED), f"it could not be started: {error}. Is it on the PATH there?"
                 )
+
+    def _time_for(self, cutoff: float, target: Target) -> float:
+        """The time that a run may need. Without a cutoff, that is judged by the longest so far."""
+        return target.wall_limit(cutoff) if cutoff < NO_CUTOFF else 2 * self._longest
 
     def _flush(self, now: float) -> None:
         if not self._outbox and now - self._spoke < mailbox.BEAT:

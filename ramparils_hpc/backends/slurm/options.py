@@ -129,7 +129,7 @@ def _check_time(problem: Problem, options: commands.Options, *section: str) -> c
     lift = "name a qos that lifts the limit"
     if job.time and job.time > limit and "qos" not in options:
         raise InputError(place, f"the partition allows {clock(limit)}. Lower it, since jobs are replaced, or {lift}.")
-    holds_runs = not (section and scenario.slurm)
+    holds_runs = scenario.has_cutoff and not (section and scenario.slurm)
     if holds_runs and not job.time and limit < scenario.wall_limit + WORKER_START_TIME:
         remedy = f"Lower cutoff_time, choose another partition, or set time and {lift}."
         raise InputError(place, f"the partition allows {clock(limit)}, less than a run. {remedy}")

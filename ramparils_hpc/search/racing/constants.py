@@ -52,6 +52,13 @@ KNOWN, UNKNOWN_CAP = 2, 3.5
 BEHIND = 2.0
 LEAST_CAP = 0.01  # seconds; a shorter run cannot be timed
 
+# ---- Anytime solvers
+
+# A challenger's run is stopped if, at one of these shares of the cutoff, it has not reached what each of the best few
+# runs on its instance had reached in a fraction of that time.
+CHECKPOINTS, PACEMAKERS, PACE_SLACK = (1 / 16, 1 / 8, 1 / 4, 1 / 2), 3, 1.5
+UNPACED_SHARE = 0.1  # of the first runs go to the end regardless, in case a slow starter wins
+
 # ---- The incumbent's evidence
 
 # It is scored on this many runs at first, and then on at least this many times the square root of all runs. The third

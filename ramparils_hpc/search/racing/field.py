@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ...space.model import Config
+from ...target.curve import Curve
 from ..search import Search
 from ..state import State
 from . import constants
@@ -26,6 +27,7 @@ class Challenger:
     trial: Trial = Trial.RACE
     open: dict[int, float | None] = field(default_factory=dict)  # the positions asked for, with their caps
     edge: float = 0.0  # how much better than the incumbent it is expected to be
+    paces: dict[int, Curve] = field(default_factory=dict)  # of those runs, if the solver is an anytime one
     final: bool = False  # all of the incumbent's runs have been asked for
 
 

@@ -100,9 +100,11 @@ class Intensifier:
             if refitted and cap is not None and challenger.trial is Trial.FIRST:
                 cap = challenger.open[index] = min(cap, self._selector.first_cap(index))
             cost = record.cost(index)
-            if cost is None and (cap is None or record.bounds.get(index, 0) < cap):
+            is_behind = index in challenger.paces and index in self._selector.behind.get(challenger.config.id, ())
+            if cost is None and not is_behind and (cap is None or record.bounds.get(index, 0) < cap):
                 continue
             del challenger.open[index]
+            challenger.paces.pop(index, None)
             is_solved = cost is not None and cost < cutoff
             if challenger.trial is Trial.EXTENSION:
                 self._scheduler.settle_extension((cost if is_solved else cap) or 0.0)
@@ -165,7 +167,8 @@ class Intensifier:
             yield request(results, search.state.incumbent, index, cap, "search")
         for challenger in self._field.running.values():
             for index, cap in challenger.open.items():
-                yield request(results, challenger.config, index, cap, "search")
+                run = request(results, challenger.config, index, cap, "search")
+                yield run._replace(pace=challenger.paces[index]) if index in challenger.paces else run
 
     def _keeps(self, key: RunKey) -> bool:
         field, index = self._field, self._results.index.get(key[1:3])

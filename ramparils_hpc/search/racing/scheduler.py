@@ -35,6 +35,7 @@ class Scheduler:
         self._search, self._results, self._selector, self._field = search, search.results, selector, field
         self._moves, self._rng = Moves(search.space, selector.rng), selector.rng
         self._caps = search.scenario.pruning and not search.results.objective.quality
+        self._paces = search.scenario.anytime and search.scenario.has_cutoff and search.saves_by_stopping
         self._credits, self._extension_time = Credits(), 0.0
         self.reach = 0.0  # the cap of the latest probe of a neighbour
 
@@ -75,6 +76,11 @@ class Scheduler:
     def _ask(self, challenger: Challenger, trial: Trial, index: int, cap: float) -> None:
         challenger.trial, challenger.open[index] = trial, cap if self._caps else None
         self._field.running[challenger.config.id] = challenger
+        # A challenger that has fallen behind on a pair, and still looks good, gets the whole time there.
+        is_paced = self._paces and index not in self._selector.behind.get(challenger.config.id, ())
+        if is_paced and (trial is not Trial.FIRST or self._rng.random() >= constants.UNPACED_SHARE):
+            instance = self._results.pairs[index].instance
+            challenger.paces[index] = self._selector.pacemaker.pace(instance, self._results.cutoff)
 
     def _earn(self, seconds: float) -> None:
         credits, skew, setting = self._credits, self._field.profile.skew, self._search.setting
@@ -87,7 +93,8 @@ class Scheduler:
         field, record = self._field, self._results[config.id]
         if config.id in field.running or config.id in field.shortlist or field.is_barred(config):
             return False
-        return record.cost(index) is None and record.bounds.get(index, -1) < cap
+        is_untried = record.cost(index) is None and index not in self._selector.behind.get(config.id, ())
+        return is_untried and record.bounds.get(index, -1) < cap
 
     def _has_lost(self, config: Config) -> bool:
         """Whether it is sure not to beat the incumbent on the incumbent's runs."""

@@ -10,12 +10,13 @@ from random import Random
 
 from ...choices import SURROGATES, implementation
 from ...history.objective import INVALID
-from ...records import CAPPED, Run
+from ...records import BEHIND, CAPPED, Run
 from ...space.model import Config
 from ...surrogate.base import RESOLUTION, Advice, Features, Lead, Observation, Surrogate
 from ..search import Search
 from ..state import State
 from . import constants, proposals
+from .pace import Pacemaker
 from .profile import Profile
 
 
@@ -52,6 +53,8 @@ class Selector:
         self._leads: dict[str, Lead] = {}  # from the latest fit of the trees
         self._untried_leads: list[Config] = []
         self._vetoes: set[tuple[str, str]] = set()
+        self.pacemaker = Pacemaker(self._results.objective)
+        self.behind: dict[str, set[int]] = {}  # by configuration, the pairs on which it has missed the pace
         self._trees_at = 0  # the number of runs at that fit
         self.update_pool()
 
@@ -113,9 +116,19 @@ class Selector:
 
     def _take(self, run: Run, config: Config) -> None:
         objective = self._results.objective
-        if (run.instance, run.seed) not in self._results.index or (run.outcome == CAPPED and objective.quality):
+        if (index := self._results.index.get((run.instance, run.seed))) is None:
             return
-        cost = objective.cost(run, run.cutoff if objective.quality else self._cutoff)
+        if not objective.quality:
+            cost = objective.cost(run, self._cutoff)
+        elif run.outcome != CAPPED:
+            self.pacemaker.add(run, cost := objective.measure(run))
+            if index in self.behind.get(config.id, ()):  # the estimate gives way to the result
+                self._observations.pop((config.id, self._instance(index), run.seed), None)
+        elif run.status == BEHIND:
+            self.behind.setdefault(config.id, set()).add(index)
+            cost = objective.measure(self.pacemaker.completed(run))
+        else:
+            return
         if cost is not None and self._search.refuted(config.id):
             cost = INVALID
         instance = self._numbers[run.instance] + self._offset_for(run.cutoff)
@@ -213,13 +226,22 @@ class Selector:
         lead = self._leads.get(config.id) if config != self._search.state.incumbent else None
         predicted = self.predict(config) + (lead.correction if lead else 0.0)
         weights, surprise = constants.MISFIT**-2, 0.0
-        for index, cost in (*enumerate(record.costs[:256]), *record.ahead.items(), *record.bounds.items()):
+        for index, cost in self._own_runs(config):
             instance = self._instance(index)
             residual = surrogate.residual(predicted, instance, cost)
             if index not in record.bounds or residual > margin:
                 weights += (weight := surrogate.precision(instance))
                 surprise += weight * (residual + margin * (index in record.bounds))
         return predicted + surprise / weights
+
+    def _own_runs(self, config: Config) -> Iterable[tuple[int, float]]:
+        """The positions and costs of the configuration's runs. Qualities are as the surrogate has seen them."""
+        record, pairs = self._results[config.id], self._results.pairs
+        if not self._results.objective.quality:
+            return (*enumerate(record.costs[:256]), *record.ahead.items(), *record.bounds.items())
+        indices = sorted({*range(min(len(record.costs), 256)), *record.ahead, *self.behind.get(config.id, ())})
+        seen = (self._observations.get((config.id, self._instance(index), pairs[index].seed)) for index in indices)
+        return [(index, run.cost) for index, run in zip(indices, seen, strict=True) if run]
 
     def _expected_time(self, instance: int) -> float:
         return math.exp(min(self.surrogate.level(instance) + self.predict(self.predicted_best), 50))
