@@ -20,6 +20,20 @@ words <- function(configuration) {
   paste0(names(values), "=", values)[!is.na(values)]
 }
 
+# A penalty of 0 stands for a quality. The budget is then in runs, and irace has its default settings.
+if (args$penalty == 0) {
+  runner <- function(experiment, scenario) {
+    say("run", experiment$instance, experiment$seed, words(experiment$configuration))
+    list(cost = as.numeric(readLines(answers, 1)))
+  }
+  result <- irace(list(
+    parameters = parameters, configurationsFile = "default.txt", instances = seq_len(args$instances) - 1,
+    targetRunner = runner, maxExperiments = args$budget, seed = args$seed, logFile = "", quiet = TRUE
+  ))
+  say("best", words(result[1, ]))
+  quit()
+}
+
 runner <- function(experiment, scenario) {
   say("run", experiment$instance, sprintf("%.17g", experiment$bound), words(experiment$configuration))
   seconds <- as.numeric(readLines(answers, 1))
