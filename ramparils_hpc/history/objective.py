@@ -75,6 +75,10 @@ class Objective(ABC):
         """A score on n runs, or without n a cost, as users see it. Inside, less is always better."""
         return self.sign * score + 0.0
 
+    def magnitude(self, score: float) -> float:
+        """What a relative tolerance around the score is a share of."""
+        return abs(score)
+
     def measure(self, run: Run) -> float:
         """What a surrogate learns from a finished run. It orders an instance's runs as their costs do.
 

@@ -59,6 +59,9 @@ class Relative(Quality):
     def shown(self, score: Values, n: int = 0) -> Values:
         return score
 
+    def magnitude(self, score: float) -> float:
+        return 1.0  # the score is a share already
+
 
 class Rank(Relative):
     """A run costs the share of the other runs on its instance that are better."""

@@ -113,7 +113,7 @@ class Ils(Approach[IlsState]):
             return False
         score = results.score(best, n)
         sound = results[optimum.id].crashes(n) <= results[best].crashes(n) and not search.refuted(optimum.id)
-        return sound and results.score(optimum.id, n) <= score + tolerance * abs(score)
+        return sound and results.score(optimum.id, n) <= score + tolerance * results.objective.magnitude(score)
 
     def restart(self, reason: str, failures: int) -> Step[Config]:
         search, home = self.search, self.moves.restart_point()
