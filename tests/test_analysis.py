@@ -14,7 +14,7 @@ from support import ROOT, WIDE
 from virtual import GRID, Tuned, comparison, rough, scenario
 
 from ramparils_hpc import load
-from ramparils_hpc.analysis.verdict import interval
+from ramparils_hpc.analysis.intervals import bootstrap
 from ramparils_hpc.history.objective import Objective
 from ramparils_hpc.records import Run
 from ramparils_hpc.search.ablation import Walk
@@ -65,8 +65,7 @@ def test_the_interval_covers_the_true_speed_up(median):
     tuned = {name: values[0] for name, values in land.domains.items()}
     costs = np.minimum([land.runtimes(config, range(20_000)) for config in (land.default, tuned)], CUTOFF)
     truth = np.divide(*(np.median if median else np.mean)(costs, axis=1))
-    objective = Objective.of(scenario(overall_obj="median" if median else "mean"))
-    ends = [interval(*costs[:, rng.integers(20_000, size=40)], objective) for _ in range(400)]
+    ends = [bootstrap(*costs[:, rng.integers(20_000, size=40)], ratio=True, median=median) for _ in range(400)]
     assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.985
 
 

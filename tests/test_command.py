@@ -45,7 +45,7 @@ def test_exit_codes_and_cpu_time_decide(project):
 def test_an_anytime_solver_is_asked_for_its_best(project):
     solver(project, ["anytime"], run_obj="quality", quality_pattern=r"^best (\d+)")
     project.call()
-    assert project.runs[["outcome", "cost"]].values.tolist() == [["unsolved", 3]]
+    assert project.runs[["outcome", "quality", "cost"]].values.tolist() == [["stopped", 3, 0]]
 
 
 def test_formats_and_placeholders(project):
@@ -89,7 +89,9 @@ def test_init_writes_what_checks_and_runs(project):
 
 def test_check_names_a_value_that_crashes_even_behind_a_condition(project):
     params = "a {0, 1} [0]\nb {ok, bad} [ok] | a in {1}"
-    project.shell_wrapper('[ "$6" = bad ] && { echo cannot >&2; exit 1; }; say OK, 1, 1', params, run_obj="quality")
+    project.shell_wrapper(
+        '[ "$6" = bad ] && { echo cannot >&2; exit 1; }; say OK, 1, 1', params, run_obj="quality", overall_obj="mean"
+    )
     assert "Capping cannot fire" in project.call("check", "scenario.yaml").stdout
     error = project.call("check", "scenario.yaml", "--values", expect=1).stderr
     assert all(part in error for part in ("b=bad", "-a 1 -b bad", "cannot"))

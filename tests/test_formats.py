@@ -18,6 +18,7 @@ from ramparils_hpc.scenario.classic import parse_classic
 from ramparils_hpc.scenario.source import parse_yaml
 from ramparils_hpc.scenario.validate import validate
 from ramparils_hpc.space.parse import parse_space
+from ramparils_hpc.target.answer import Answer
 from ramparils_hpc.target.target import Target
 
 # ruff: noqa: F811
@@ -201,7 +202,8 @@ def test_folders_and_globs(read, project):
     ],
 )
 def test_result_lines(line):
-    assert Target("x", ".", False, [], None, None).find_answer(f"noise\n{line}\r\n".encode()) == ("SAT", 1.5, 7, "")
+    answer = Target("x", ".", False, [], None, None).find_answer(f"noise\n{line}\r\n".encode())
+    assert answer == Answer("SAT", 1.5, 7, "")
 
 
 @pytest.mark.parametrize(

@@ -232,4 +232,4 @@ def test_a_stopped_solvers_quality_of_0_is_real_and_a_cut_number_is_not(project,
     keys = {"run_obj": "quality", "quality_pattern": r"^o (\S+)", "cutoff_time": 0.5, "approach": approach}
     script(project, body, params="a {0, 1, 2} [0]", **keys)
     assert yaml.safe_load(project.call().stdout) == {"a": "1"}
-    assert sorted(project.runs.cost) == [0, 50, 70]
+    assert sorted(project.runs.dropna(subset="cost").quality) == [0, 50, 70]

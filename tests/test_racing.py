@@ -99,11 +99,11 @@ def test_with_added_time_the_winner_falls_only_on_all_its_runs(tmp_path, keys):
     def solver(active, i):
         return land.runtimes(active, [i])[0]
 
-    before = race(land.params(), solver, n=100, tuner_timeout=20, **keys)
+    before = race(land.params(), solver, n=200, tuner_timeout=20, **keys)
     results, winner = before.search.results, before.search.state.incumbent
     won_on = 1 + max(i for i in range(len(results.pairs)) if results[winner.id].cost(i) is not None)
     assert won_on > before.search.state.fidelity
-    after = race(land.params(), solver, n=100, tuner_timeout=60, **keys)
+    after = race(land.params(), solver, n=200, tuner_timeout=60, **keys)
     later = after.search.trajectory[len(before.search.trajectory) :]
     assert min(entry.n_runs for entry in later) >= won_on
     assert later[-1].config != before.search.state.incumbent

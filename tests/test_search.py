@@ -180,7 +180,8 @@ def test_acceptance_tolerance_is_relative_to_the_incumbents_magnitude(shift):
         return rough()(dict.fromkeys("pqrstu", "0") | changes, 0) + shift
 
     tolerance = 0.02 if shift else 1
-    tuned = Tuned(GRID, lambda a, i: ("ok", 1, cost(a)), 1, run_obj="quality", acceptance_tolerance=tolerance)
+    keys = {"run_obj": "quality", "overall_obj": "mean", "acceptance_tolerance": tolerance}
+    tuned = Tuned(GRID, lambda a, i: ("ok", 1, cost(a)), 1, **keys)
     uphill = set()
     for before, after in rounds(tuned):
         if cost(before.current) > cost(before.home):

@@ -12,12 +12,12 @@ from trajectories import digest
 from virtual import GRID, Tuned, history_of, rough, table
 
 from ramparils_hpc.choices import APPROACHES, ApproachChoice
-from ramparils_hpc.display.wording import significant
 from ramparils_hpc.records import Run
 from ramparils_hpc.scenario.problem import read_problem
 from ramparils_hpc.scenario.source import from_mapping
 from ramparils_hpc.search import tuner
 from ramparils_hpc.search.racing.intensifier import Intensifier
+from ramparils_hpc.units import significant
 
 PINNED = [line.split() for line in (ROOT / "tests/trajectories.txt").read_text().splitlines()]
 

@@ -169,7 +169,7 @@ def test_seeds_are_matched_and_reach_the_wrapper(project):
         ("Theorem, 1, 2", "solved", "solved"),
         ("oPtImAl, 5, 0", "solved", "solved"),
         ("proved, 1, 2", "solved", "solved"),
-        ("sat, 5.1, 2", "unsolved", "unsolved"),
+        ("sat, 5.1, 2", "unsolved", "stopped"),
         ("GaveUp, 0.001, 2", "unsolved", "unsolved"),
         ("unknown, 1, 2", "unsolved", "unsolved"),
         ("UNKNOWN, 1, 2", "crashed", "crashed"),
