@@ -244,3 +244,9 @@ def test_the_start_is_kept_measured_during_the_search(approach):
     Tuned(land.params(), lambda active, i: ("ok", 1, land.runtimes(active, [i])[0]), 100, watch=watch, **keys)
     assert not seen[0].is_start
     assert seen[0].matched_runs >= 0.7 * min(30, seen[0].n_runs) > 5
+
+
+@pytest.mark.parametrize("approach", ["focused", "racing"])
+def test_a_race_of_a_few_runs_still_compares_the_incumbent_with_the_start(approach):
+    keys = {"max_runs": 30, "deterministic": False, "slots": 2, "approach": approach}
+    assert Tuned(*table(start=[9], fair=[5], best=[1]), 1, **keys).best == {"x": "best"}

@@ -119,6 +119,11 @@ class Matched:
             return self._fewer_invalid > 0
         return ranking(*self.scores) == BETTER
 
+    @property
+    def worst_loss(self) -> float:
+        """The most by which the rival costs more on one pair."""
+        return max((ours - theirs for ours, theirs in self._valid), default=0.0)
+
     def lead(self, tolerance: float = 0.0) -> float:
         """By how many standard errors the rival's score is below the holder's, once that is raised by this share.
 

@@ -149,14 +149,15 @@ def _queue(search: Search[Any], field: list[Finalist], config: Config, cap: floa
     missing.sort(key=lambda index: index in record.bounds and index in picked_on)
     runs = [(index, cap) for index in missing if record.bounds.get(index, 0) < cap / 2 < math.inf]
     runs += [(index, math.inf) for index in missing]
-    return deque(_Turn(max(0, place - FIRST_FRESH * is_foremost), *run) for place, run in enumerate(runs, 1))
+    return deque(_Turn(place - FIRST_FRESH * is_foremost, *run) for place, run in enumerate(runs, 1))
 
 
 def _paced(search: Search[Any], config: Config, queue: deque[_Turn], rank: int) -> Iterator[tuple[Any, Request]]:
     """The runs that are left in the finalist's queue, each with a key by which to merge it with the other finalists'.
 
     That is its pass, and its place times the root of the finalist's mean runtime. So a slow finalist gets fewer runs at
-    first: few are enough to show that it has lost.
+    first: few are enough to show that it has lost. On their first few pairs the incumbent and the start take turns, so
+    that even a race of two runs is a comparison.
     """
     results, record = search.results, search.results[config.id]
     timed = not results.objective.quality
@@ -175,7 +176,8 @@ def _paced(search: Search[Any], config: Config, queue: deque[_Turn], rank: int) 
     for place, index, cap in filter(is_due, queue):
         if index not in asked:
             asked.add(index)
-            yield (cap, place * pace), request(results, config, index, cap if timed else None, "confirm")
+            key = cap, max(0, place) * pace, place
+            yield key, request(results, config, index, cap if timed else None, "confirm")
 
 
 def _on_disputed(search: Search[Any], needs: Iterable[Need]) -> dict[RunKey, Request]:

@@ -62,7 +62,7 @@ class Standings:
         """Whether it is better than the start by more than luck explains, and the fresh pairs do not say otherwise."""
         search, config, start = self._search, finalist.config, self._search.start
         shared, picked_on, unused = self._shared(config, start), _picked_on(search, finalist), self._segments[1]
-        if not search.scenario.instance_shuffle and len(unused) >= FEW_PAIRS:  # the list's front is no fair sample
+        if len(unused) >= FEW_PAIRS and not self._is_front_fair():
             shared = [index for index in shared if index not in self._segments[0]]
         whole = self.match(config, start, shared)
         if not whole.is_better or self._are_few:
@@ -71,8 +71,16 @@ class Standings:
         if (unused and not fresh.count) or whole.is_contradicted_by(fresh, APART):
             return False
         doubt = self._luck * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
-        errors = whole.lead if search.results.objective.counts_solved else whole.confidence
-        return errors(TOLERANCE) >= SURE + doubt
+        # Being faster elsewhere does not make up for an instance lost, where solved counts come first.
+        trades = search.results.objective.counts_solved and whole.worst_loss > search.results.cutoff
+        return (whole.lead if trades else whole.confidence)(TOLERANCE) >= SURE + doubt
+
+    def _is_front_fair(self) -> bool:
+        """Whether the pairs on which finalists were picked are a fair sample: shuffled, or from every instance."""
+        if self._search.scenario.instance_shuffle:
+            return True
+        instances = [pair.instance for pair in self._search.results.pairs]
+        return set(instances[: len(self._segments[0])]) == set(instances)
 
     def overtakes(self, rival: Finalist, leader: Config) -> bool:
         """Whether it is better on enough shared runs, or the leader has lost even before it has done them."""
