@@ -19,7 +19,10 @@ from ..surrogate.linear.posterior import features
 from . import observations
 from .intervals import Floats
 
-ERRORS = 2.2  # standard errors to each end of an interval; a little over 1.96, since the model is never quite right
+ERRORS = 2.3  # standard errors to each end of an interval; a little over 1.96, since the model is never quite right
+# What the model cannot see goes into the errors too: interactions that it lacks, as a share of the effect; and how much
+# an effect differs on the instances that have had few runs or none, on the log scale.
+MISFIT, BY_INSTANCE = 0.12, 0.3
 DOUBT = 1.5  # standard errors that are taken off an effect before it counts toward importance
 # A parameter is dead if no interval reaches beyond this share of the largest effect, or beyond this on the log scale.
 DEAD_SHARE, DEAD_CHANGE = 0.25, 0.2
@@ -53,15 +56,20 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
     levels = {name: encoding.levels(config.active) for name, config in configs.items()}
     seen = np.array([levels[run.config_id] for run in measured.runs], dtype=int).reshape(-1, len(encoding.names))
     model = _fit(encoding, measured, levels, objective, winner) if (seen != seen[:1]).any() else None
-    effects, variances, gains, reach, largest = [], {}, {}, {}, 0.0
+    unseen = _unseen_share(measured, len(problem.train.names)) * BY_INSTANCE**2
+    effects, variances, hints, gains, reach, largest = [], {}, {}, {}, {}, 0.0
     for p, name in enumerate(encoding.names):
         counts = np.bincount(seen[:, p], minlength=encoding.sizes[p] + 1)[:-1]
-        (change, error), (away, doubt) = _changes(model, encoding, p, counts, problem.start, winner)
+        (change, error), (away, doubt) = (
+            (size, np.sqrt(error**2 + (MISFIT * size) ** 2 + unseen * (error > 0)))
+            for size, error in _changes(model, encoding, p, counts, problem.start, winner)
+        )
         ends = np.sort(measured.shown(np.array([change - ERRORS * error, change + ERRORS * error])), axis=0)
         columns = encoding.values[p], measured.shown(change).tolist(), *ends.tolist(), counts.tolist()
         effects += [Effect(name, *row) for row in zip(*columns, strict=True)]
         sure = _less_doubt(away, doubt)[~np.isnan(away)]
         variances[name] = float(sure.var()) if sure.size else 0.0
+        hints[name] = float(np.nan_to_num(np.abs(away) / (doubt + 1e-9)).max(initial=0))
         gains[name] = -float(np.nan_to_num(change[encoding.levels(winner.values)[p]]))
         reach[name] = float(np.max(np.abs(change) + ERRORS * error)) if len(counts) > 1 else math.nan
         largest = max(largest, float(np.abs(sure).max(initial=0)))
@@ -70,11 +78,17 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
     place = {name: at for at, name in enumerate(problem.space.parameters)}
     return Learnt(
         sorted(effects, key=lambda row: place[row.parameter]),
-        {name: variances[name] / total for name in sorted(place, key=lambda n: (-variances[n], -abs(gains[n])))},
+        {name: variances[name] / total for name in sorted(place, key=lambda n: (-variances[n], -hints[n]))},
         {pair: pairs[pair] / total for pair in sorted(pairs, key=lambda pair: -pairs[pair])},
         [name for name in place if reach[name] < limit and variances[name] < 1e-3 * total and name not in paired],
         gains,
     )
+
+
+def _unseen_share(measured: observations.Measured, instances: int) -> float:
+    """The variance of the runs' mean over instances, per unit of variance between instances. 0 if all have as many."""
+    counts = np.unique([run.instance for run in measured.runs], return_counts=True)[1]
+    return max(0.0, float(((counts / counts.sum()) ** 2).sum()) - 1 / instances)
 
 
 def _fit(
