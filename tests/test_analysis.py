@@ -27,7 +27,7 @@ def test_a_run_ends_with_a_test_that_is_outside_the_budget_and_never_repeated(pr
     project.write("test.txt", HELD_OUT + "i0\n")
     project.scenario(test_instance_file="test.txt", max_runs=60, cores=1)
     shown = project.call().stderr
-    assert "A clear gain: speed-up 5.00x" in shown
+    assert "A typical gain: speed-up 5.00x" in shown  # seven instances cannot rule out timeouts
     assert "overlaps the training set in 1 instance" in shown
     assert project.runs.groupby(project.runs.purpose == "test").size().tolist() == [60, 12]
     rows = project.recorded()
@@ -97,6 +97,7 @@ def test_ablate_finds_dead_parameters_and_repeats_no_run(project):
     lines = project.call("ablate", project.out).stdout.splitlines()
     assert "big: 0 -> 1" in lines[1]
     assert "small: 0 -> 1" in lines[2]
+    assert lines[3].split()[:2] == ["Total", "4.50x"]
     assert lines[-1] == "Dead, going by runhash: zero"
     project.assert_no_repeats()
     assert "small: 0 -&gt; 1" in (project.folder / project.call("report", project.out).stdout.strip()).read_text()
@@ -159,7 +160,7 @@ class Page(HTMLParser):
         ("TIMEOUT, 5, 0", {}, 1, "No run was solved"),
         ("OK, 0.$((5 - $4)), 0", {}, 0, "Not tested"),
         ("OK, 0, 0", {"test_instance_file": "test.txt"}, 0, "nothing better"),
-        ("OK, 0.1, -$((5 + $4))", {"test_instance_file": "test.txt", "run_obj": "quality"}, 0, "improvement 1 "),
+        ("OK, 0.1, -$((5 + $4))", {"test_instance_file": "test.txt", "run_obj": "quality"}, 0, "improvement 16.67% "),
     ],
 )
 def test_odd_runs_give_a_sensible_report(project, answer, keys, status, verdict):

@@ -6,5 +6,4 @@ deterministic: false
 paramfile: params.txt
 instance_file: train.txt
 test_instance_file: test.txt
-cutoff_time: 5
 tuner_timeout: 30

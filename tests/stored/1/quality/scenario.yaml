@@ -1,0 +1,91 @@
+format_version: 1
+version: 0.1.0
+run_id: b43ab74163314ff3ae7dd3d2957f7f78
+scenario:
+  algo: sh quality.sh
+  protocol: ramparils
+  cutoff_length: 2147483647
+  command: ''
+  param_format: --{name}={value}
+  param_formats: {}
+  solved_exit_codes:
+  - 0
+  - 10
+  - 20
+  quality_pattern: null
+  answer_pattern: null
+  paramfile: params.txt
+  grid_points: 7
+  instance_file: train.txt
+  instance_seed_file: null
+  instance_suffix: null
+  test_instance_file: null
+  test_instance_seed_file: null
+  execdir: /moved/away
+  out_dir: null
+  cutoff_time: 5.0
+  grace: null
+  memory_limit: null
+  solved_statuses: []
+  run_obj: quality
+  overall_obj: mean
+  quality_floor: null
+  deterministic: true
+  instance_shuffle: null
+  instance_shuffle_seed: null
+  num_run: 0
+  tuner_timeout: null
+  cpu_budget: null
+  max_runs: 15
+  confirm: 0.15
+  cores: 1
+  slurm: null
+  approach: focused
+  repeats: 1
+  max_fidelity: null
+  initial_fidelity: 1
+  fidelity_step: 1
+  perturbation_strength: 4
+  acceptance_tolerance: 0
+  restart_failures: 0
+  restart_probability: 0
+  restart_target: incumbent
+  restart_strength: 0
+  random_probes: 0
+  pruning: true
+  bound_multiplier: 10
+  iterative_deepening: false
+  lambda_n: 0.5
+  lambda_c: 0.5
+  lambda_t: 0.5
+  cache_db: ':memory:'
+  debug: false
+  debug_wrapper: false
+  debug_solver: false
+  debug_log: null
+  error_log: null
+start:
+  a: '0'
+  b: x
+  c: 'on'
+execdir_from_here: ..
+wrapper:
+  quality.sh: 1fd0d7528efe4f3c
+wrapper_version: ''
+given:
+  test_instance_file: null
+  test_instance_seed_file: null
+  execdir: /moved/away
+  out_dir: null
+  tuner_timeout: null
+  cpu_budget: null
+  max_runs: 15
+  confirm: 0.15
+  cores: 1
+  slurm: null
+  cache_db: ':memory:'
+  debug: false
+  debug_wrapper: false
+  debug_solver: false
+  debug_log: null
+  error_log: null
