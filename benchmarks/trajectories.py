@@ -17,7 +17,7 @@ VARIANTS = {
     "mean": {},
     "par10": {"overall_obj": "par10", "cutoff_time": 2},
     "median": {"overall_obj": "median"},
-    "quality": {"run_obj": "quality", "quality_floor": 0},
+    "quality": {"run_obj": "quality", "overall_obj": "mean", "quality_floor": 0},
     "seeds": {"deterministic": False},
     "restarts": {"restart_failures": 2, "random_probes": 3, "acceptance_tolerance": 0.1},
     "deepening": {"iterative_deepening": True},

@@ -59,7 +59,7 @@ def restored(folder, keys, replayed, runs=()):
             {},
             {"approach": "racing"},
             {"run_obj": "quality"},
-            {"run_obj": "quality", "quality_floor": 0.01},
+            {"run_obj": "quality", "overall_obj": "mean", "quality_floor": 0.01},
             {"iterative_deepening": True},
         ]
     ),
@@ -74,6 +74,8 @@ def test_in_bulk_or_row_by_row_comes_to_the_same(seed, keys):
             for name, value in vars(ours).items():
                 assert getattr(theirs, name) == (pytest.approx(value) if isinstance(value, float) else value), name
         assert a.jury.disputed == b.jury.disputed
+        for history in (a, b):
+            history.revise(now=True)  # row by row, the references for the gaps may lag a little
         assert vars(a.objective) == vars(b.objective)
         for cutoff in (1, 2, 5):
             for driver in (slow, quick):

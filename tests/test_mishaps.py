@@ -67,7 +67,7 @@ def test_an_outage_during_the_test_gives_no_verdict_until_it_is_over(project):
     error = project.call("test", project.out, "--instances", "test.txt", expect=1).stderr
     assert all(part in error for part in ("Gave up after waiting", "no licence"))
     (project.folder / "down").unlink()
-    assert "default 6, tuned 6, of 6" in project.call("test", project.out).stdout
+    assert "default 6 of 6, tuned 6 of 6" in project.call("test", project.out).stdout
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def test_a_quick_failure_does_not_win(approach, cheat):
 
 
 CRASH = ("CRASHED", 1, 0)
+MEAN_QUALITY = {"run_obj": "quality", "overall_obj": "mean"}
 
 
 @pytest.mark.parametrize(
@@ -45,12 +46,12 @@ CRASH = ("CRASHED", 1, 0)
     ],
 )
 def test_quality(approach, costs):
-    assert Tuned(*table(**costs), len(costs["good"]), approach=approach, run_obj="quality").best == {"x": "good"}
+    assert Tuned(*table(**costs), len(costs["good"]), approach=approach, **MEAN_QUALITY).best == {"x": "good"}
 
 
 def test_quality_is_capped_only_with_a_floor(approach):
     costs = {"good": quality(*[-4] * 8), "bad": quality(*[100] * 8)}
-    keys = {"slots": 1, "approach": approach, "run_obj": "quality", "initial_fidelity": 8, "max_runs": 99}
+    keys = {"slots": 1, "approach": approach, "initial_fidelity": 8, "max_runs": 99} | MEAN_QUALITY
     floored, free = Tuned(*table(**costs), 8, quality_floor=-5, **keys), Tuned(*table(**costs), 8, **keys)
     assert floored.best == free.best == {"x": "good"}
     assert (len(floored.runs), len(free.runs)) == (9, 16)
@@ -58,7 +59,7 @@ def test_quality_is_capped_only_with_a_floor(approach):
 
 def test_a_floor_that_proves_wrong_is_dropped(approach):
     costs = {"start": quality(-9, 20), "good": quality(30, -90)}
-    tuned = Tuned(*table(**costs), 2, approach=approach, run_obj="quality", quality_floor=0)
+    tuned = Tuned(*table(**costs), 2, approach=approach, quality_floor=0, **MEAN_QUALITY)
     assert tuned.best == {"x": "good"}
     assert "below quality_floor" in summary(tuned)
 

@@ -62,7 +62,8 @@ def test_a_quality_from_a_short_cutoff_is_not_reused_under_a_longer_one(approach
         return Answer("ok", 0.5, 10 + sum(map(int, active.values())) + 96 / key.cutoff)
 
     keys = {"instances": map(str, range(8)), "cutoff_time": 8, "max_runs": 300, "approach": approach}
-    driver = simulate(tmp_path, GRID, solver, keys | {"run_obj": "quality", "iterative_deepening": True})
+    keys |= {"run_obj": "quality", "overall_obj": "mean", "iterative_deepening": True}
+    driver = simulate(tmp_path, GRID, solver, keys)
     assert set(driver.search.state.incumbent.active.values()) == {"0"}
     assert driver.search.trajectory[-1].score == 10 + 96 / 8
 
