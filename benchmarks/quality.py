@@ -101,7 +101,7 @@ def main() -> None:
         rows = pool.map(run, [job for job in jobs if tuple(map(str, job)) not in done])
         csv.writer(file, lineterminator="\n").writerows(rows)
     results = pd.read_csv(args.results).groupby(["task", "tuner", "runs"])[["gain", "area"]]
-    print((100 * results.agg(["mean", "sem"])).round(3).assign(seeds=results.size()).to_string())
+    print(results.agg(["mean", "sem", "size"]).round(5).to_string())
 
 
 if __name__ == "__main__":

@@ -124,8 +124,8 @@ class Matched:
         """The most by which the rival costs more on one pair."""
         return max((ours - theirs for ours, theirs in self._valid), default=0.0)
 
-    def lead(self, tolerance: float = 0.0) -> float:
-        """By how many standard errors the rival's score is below the holder's, once that is raised by this share.
+    def lead(self, slack: float = 0.0) -> float:
+        """By how many standard errors the rival's score is below the holder's, once that is raised by the slack.
 
         It is a paired t-test. A median has no such test, so the relative differences stand in for the costs there.
         """
@@ -133,7 +133,6 @@ class Matched:
             return math.copysign(math.inf, self._fewer_invalid)
         if self._by_median:
             return self._typical_lead()
-        slack = tolerance * abs(self.scores[1])
         plain, eased = (_deviate([theirs + extra - ours for ours, theirs in self._valid]) for extra in (0.0, slack))
         return min(eased, plain + MOST_EASED * math.sqrt(self.count))
 
@@ -152,13 +151,13 @@ class Matched:
         """The same test on each pair's relative difference, in which quick and slow instances count alike."""
         return _deviate([(theirs - ours) / (abs(theirs) + abs(ours) or 1) for ours, theirs in self._valid])
 
-    def confidence(self, tolerance: float = 0.0) -> float:
+    def confidence(self, slack: float = 0.0) -> float:
         """The mean of `lead` and of the lead on the typical instance.
 
         Two or three timeouts can decide a mean, and may be luck. They are less likely to be if the rival is also faster
         elsewhere.
         """
-        lead = self.lead(tolerance)
+        lead = self.lead(slack)
         return max((lead + self._typical_lead()) / 2, lead - MOST_DISCOUNT)
 
 

@@ -28,6 +28,7 @@ class Objective(ABC):
 
     quality: ClassVar[bool]  # false if the cost is the runtime, so that a run in progress gives a lower bound on it
     needs_curves: ClassVar[bool] = False  # whether a cost depends on the run's `numbers`
+    is_scale_free: ClassVar[bool] = False  # whether a cost is a share, so that all instances count alike
     counts_solved: ClassVar[bool] = False  # whether one more solved run outweighs any time
 
     def __init__(self, scenario: Scenario, facts: Facts) -> None:
@@ -77,7 +78,7 @@ class Objective(ABC):
 
     def magnitude(self, score: float) -> float:
         """What a relative tolerance around the score is a share of."""
-        return abs(score)
+        return 1.0 if self.is_scale_free else abs(score)
 
     def measure(self, run: Run) -> float:
         """What a surrogate learns from a finished run. It orders an instance's runs as their costs do.

@@ -20,6 +20,8 @@ STALE_GROWTH = 1.05  # the references are worked out again whenever the qualitie
 class Relative(Quality):
     """A run costs its relative gap to the instance's best known quality, or else to the best that any run has found."""
 
+    is_scale_free = True
+
     def __init__(self, scenario: Scenario, facts: Facts) -> None:
         super().__init__(scenario, facts)
         self._best_known = facts.best_known
@@ -58,9 +60,6 @@ class Relative(Quality):
 
     def shown(self, score: Values, n: int = 0) -> Values:
         return score
-
-    def magnitude(self, score: float) -> float:
-        return 1.0  # the score is a share already
 
 
 class Rank(Relative):

@@ -70,10 +70,13 @@ class Standings:
         fresh = self.match(config, start, (index for index in shared if index >= picked_on))
         if (unused and not fresh.count) or whole.is_contradicted_by(fresh, APART):
             return False
-        doubt = self._luck * math.sqrt(1 - fresh.count / whole.count) + SMALL_SAMPLE / math.sqrt(whole.count)
+        objective, needed = search.results.objective, SURE + self._luck * math.sqrt(1 - fresh.count / whole.count)
+        slack = TOLERANCE * objective.magnitude(whole.scores[1])
+        if objective.is_scale_free:  # no few instances dominate such costs, so a plain t-test is sound
+            return whole.lead(slack) >= needed
         # Being faster elsewhere does not make up for an instance lost, where solved counts come first.
-        trades = search.results.objective.counts_solved and whole.worst_loss > search.results.cutoff
-        return (whole.lead if trades else whole.confidence)(TOLERANCE) >= SURE + doubt
+        trades = objective.counts_solved and whole.worst_loss > search.results.cutoff
+        return (whole.lead if trades else whole.confidence)(slack) >= needed + SMALL_SAMPLE / math.sqrt(whole.count)
 
     def _is_front_fair(self) -> bool:
         """Whether the pairs on which finalists were picked are a fair sample: shuffled, or from every instance."""
