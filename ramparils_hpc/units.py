@@ -58,5 +58,10 @@ def scores(objective: str, *numbers: float, digits: int = 3) -> list[str]:
     return significant(*numbers, digits=digits)
 
 
+def heading(objective: str) -> str:
+    """The objective's name as the label of a column or an axis."""
+    return objective.replace("par", "PAR", 1) if objective.startswith("par") else objective.capitalize()
+
+
 def factor(ratio: float) -> str:
     return f"{ratio:.2f}x" if 0.1 <= ratio < 100 else f"{significant(ratio, digits=2 + (ratio > 1))[0]}x"

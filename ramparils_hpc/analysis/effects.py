@@ -60,19 +60,20 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
     effects, variances, hints, gains, reach, largest = [], {}, {}, {}, {}, 0.0
     for p, name in enumerate(encoding.names):
         counts = np.bincount(seen[:, p], minlength=encoding.sizes[p] + 1)[:-1]
-        (change, error), (away, doubt) = (
-            (size, np.sqrt(error**2 + (MISFIT * size) ** 2 + unseen * (error > 0)))
-            for size, error in _changes(model, encoding, p, counts, problem.start, winner)
-        )
+        views = (problem.start, winner), (winner, winner), (problem.start, problem.start)
+        sizes, errors = np.array([_changes(model, encoding, p, counts, *view) for view in views]).swapaxes(0, 1)
+        errors = np.sqrt(errors**2 + (MISFIT * sizes) ** 2 + unseen * (errors > 0))
+        # Of two changes that do the same, neither matters in the winner. So importance looks around the start too.
+        change, error, away, doubt = sizes[0], errors[0], sizes[1:], errors[1:]
         ends = np.sort(measured.shown(np.array([change - ERRORS * error, change + ERRORS * error])), axis=0)
         columns = encoding.values[p], measured.shown(change).tolist(), *ends.tolist(), counts.tolist()
         effects += [Effect(name, *row) for row in zip(*columns, strict=True)]
-        sure = _less_doubt(away, doubt)[~np.isnan(away)]
-        variances[name] = float(sure.var()) if sure.size else 0.0
+        sure = np.ma.masked_invalid(_less_doubt(away, doubt))
+        variances[name] = float(sure.var(1).filled(0).mean())
         hints[name] = float(np.nan_to_num(np.abs(away) / (doubt + 1e-9)).max(initial=0))
         gains[name] = -float(np.nan_to_num(change[encoding.levels(winner.values)[p]]))
         reach[name] = float(np.max(np.abs(change) + ERRORS * error)) if len(counts) > 1 else math.nan
-        largest = max(largest, float(np.abs(sure).max(initial=0)))
+        largest = max(largest, float(np.abs(sure.filled(0)).max()))
     total, pairs = sum(variances.values()) or 1.0, dict(_interactions(model)) if model else {}
     limit, paired = min(DEAD_SHARE * largest, DEAD_CHANGE), {name for pair in pairs for name in pair}
     place = {name: at for at, name in enumerate(problem.space.parameters)}
@@ -104,26 +105,29 @@ def _fit(
 
 
 def _changes(
-    model: Contrasts | None, encoding: Encoding, p: int, counts: Levels, start: Config, winner: Config
-) -> list[tuple[Floats, Floats]]:
-    """The effects of the parameter's levels with their errors: against the start's value, and against the winner's."""
+    model: Contrasts | None, encoding: Encoding, p: int, counts: Levels, against: Config, within: Config
+) -> tuple[Floats, Floats]:
+    """The effects of the parameter's levels `against` its value in one configuration, and their errors.
+
+    The other parameters have their values `within` a second one.
+    """
     name, parameter, space = encoding.names[p], encoding.parameters[p], encoding.space
-    origins = [int(encoding.levels(config.values)[p]) for config in (start, winner)]
-    unknown = np.where(np.arange(len(counts)) == origins[0], 0.0, math.nan)
+    origin = int(encoding.levels(against.values)[p])
+    unknown = np.where(np.arange(len(counts)) == origin, 0.0, math.nan)
     if model is None or (p,) not in model.blocks:
-        return [(unknown, unknown)] * 2
+        return unknown, unknown
     is_parent = any(name in test.names for tests in space.conditions.values() for test in tests)
     if is_parent:  # its value decides which others are active
-        rows = np.array([encoding.levels(space.change(winner, {name: value}).active) for value in encoding.values[p]])
+        rows = np.array([encoding.levels(space.change(within, {name: value}).active) for value in encoding.values[p]])
     else:
-        rows = np.tile(encoding.levels(winner.active), (len(counts), 1))
+        rows = np.tile(encoding.levels(within.active), (len(counts), 1))
     rows[:, p] = np.arange(len(counts))
     x, tried = model.design(rows), np.flatnonzero(counts)
     # Of a range, the model can speak for the levels between those that were tried.
     between = (tried.min(initial=len(counts)) <= rows[:, p]) & (rows[:, p] <= tried.max(initial=-1))
     is_known = between if parameter.span else counts > 0
-    found = [model.estimate(x - x[origin]) for origin in origins]
-    return [(np.where(is_known, change, unknown), np.where(is_known, error, unknown)) for change, error in found]
+    change, error = model.estimate(x - x[origin])
+    return np.where(is_known, change, unknown), np.where(is_known, error, unknown)
 
 
 def _less_doubt(effects: Floats, errors: Floats) -> Floats:

@@ -48,7 +48,7 @@ class Frames:
 
     @property
     def importance(self) -> "pd.Series[float]":
-        """Each parameter's share of the variance that changing the winner's values causes, most important first."""
+        """Each parameter's share of the variance around the start and the winner, most important first."""
         parts = {
             name: pd.Series(own.importance, name="importance", dtype=float).rename_axis("parameter")
             for name, own in self._learnt.items()

@@ -76,6 +76,10 @@ class Verdict:
 
     def headline(self) -> str:
         what = f"{self.objective}, {self._gain_in_words()} on {count(self.instances, 'instance')}"
+        if self.objective == "solved count":
+            what = "tuned solves {1} of {2} and the default {0}; {3}".format(
+                *self.solved, self.runs, self._gain_in_words()
+            )
         if not self.changed:
             return "No gain: tuning found nothing better than the default."
         if self.disagreements:

@@ -17,7 +17,7 @@ from ..session.session import drive
 from ..space.model import Config
 from ..store.checkpoint import read_runs
 from ..store.directory import RunDirectory
-from ..units import scores
+from ..units import heading, scores
 
 if TYPE_CHECKING:
     from ..analysis.verdict import Verdict
@@ -72,7 +72,7 @@ def _table(rivals: list[tuple[str, "Verdict"]]) -> list[tuple[str, ...]]:
     first = rivals[0][1]
     shown = scores(first.objective, first.scores[1], *(own.scores[0] for _, own in rivals), digits=4)
     rows = [
-        ("Configuration", "Solved", first.objective.capitalize(), "The tuned one is", "By"),
+        ("Configuration", "Solved", heading(first.objective), "The tuned one is", "By"),
         ("tuned", f"{first.solved[1]} of {first.runs}", shown[0], "", ""),
     ]
     for (name, own), score in zip(rivals, shown[1:], strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..records import CAPPED, CRASHED, SOLVED, STOPPED, UNSOLVED
+from ..units import heading
 from .reported import ReportedRun, comparable
 from .style import GREY, QUICKEST, Drawn, colour, legend_of_runs, new_figure, score_axis, short
 
@@ -29,7 +30,7 @@ def trajectory(reported: Sequence[ReportedRun]) -> Drawn | None:
         return None
     name = scenario.objective_name
     score_axis(axes, "y", name)
-    axes.set(xlabel="Tuning time (s)", ylabel=f"Incumbent's {name}" + " (s)" * reported[0].is_ratio, xlim=(0, None))
+    axes.set(xlabel="Tuning time (s)", ylabel=heading(name) + " (s)" * reported[0].is_ratio, xlim=(0, None))
     legend_of_runs(axes, reported)
     caption = (
         f"Each incumbent on one fixed set: the winner's {' or '.join(map(str, sorted(sizes)))} training runs. "

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.effects import Effect
 from ..space.parameter import Parameter
+from ..units import heading
 from .reported import ReportedRun
 from .style import GREY, PERCENT, QUICKEST, Drawn, colour, log_axis, new_figure, score_axis, short
 
@@ -34,14 +35,11 @@ def importance(reported: Sequence[ReportedRun]) -> Drawn | None:
     bars = axes.barh(range(len(labels)), shares, 0.7, color=[colour(0)] * len(singles) + [colour(1)] * len(pairs))
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, fontsize=7)
     axes.set_yticks(range(len(labels)), labels, fontsize=8)
-    axes.set(
-        xlabel="Share of the variance around the winner", xlim=(0, 1.18 * max(shares)), ylim=(len(labels) - 0.4, -0.6)
-    )
+    axes.set(xlabel="Share of the variance", xlim=(0, 1.18 * max(shares)), ylim=(len(labels) - 0.4, -0.6))
     axes.xaxis.set_major_formatter(PERCENT)
     interactions = "Orange bars are the strongest interactions." if pairs else "No two parameters clearly interact."
-    return Drawn(
-        figure, "Which parameters matter", f"By the model, with doubtful effects left out. {interactions}{source}"
-    )
+    caption = "By the model, around the default and the winner, with doubtful effects left out."
+    return Drawn(figure, "Which parameters matter", f"{caption} {interactions}{source}")
 
 
 def effects(reported: Sequence[ReportedRun]) -> Drawn | None:
@@ -101,7 +99,7 @@ def ablation(reported: Sequence[ReportedRun]) -> Drawn | None:
     if not (tuned and (result := tuned.ablation)):
         return None
     path, objective = result.walk.path[:15], tuned.problem.scenario.objective_name
-    labels = ["default", *(short(result.name(change.values).replace("->", "→"), 40) for change in path)]
+    labels = ["default", *(short(result.name(change.values, 2).replace("->", "→"), 40) for change in path)]
     figure = new_figure(0.9 + 0.2 * len(labels))
     axes, scores = figure.subplots(), [result.walk.start_score, *(change.score for change in path)]
     shown = np.maximum(scores, QUICKEST) if tuned.is_ratio else scores
@@ -109,6 +107,6 @@ def ablation(reported: Sequence[ReportedRun]) -> Drawn | None:
     axes.set_yticks(range(len(labels)), labels, fontsize=7)
     axes.invert_yaxis()
     axes.grid(axis="y", linewidth=0.3)
-    axes.set_xlabel(objective.capitalize() + " (s)" * tuned.is_ratio)
+    axes.set_xlabel(heading(objective) + " (s)" * tuned.is_ratio)
     score_axis(axes, "x", objective)
     return Drawn(figure, "Ablation", "From the default to the winner, the best remaining change first.")

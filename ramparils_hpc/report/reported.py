@@ -20,12 +20,13 @@ from ..display import wording
 from ..records import CHARGED, CRASHED, SOLVED, UNSOLVED
 from ..scenario.instances import held_out_pairs
 from ..scenario.problem import Problem
+from ..search.ablation import changes_of
 from ..search.state import DONE, State
 from ..space.model import Config
 from ..store.checkpoint import read_runs
 from ..store.directory import STATUS, RunDirectory
 from ..store.status import Snapshot
-from ..units import scores
+from ..units import heading, scores
 from . import families
 
 LISTED = 4  # of a finalist's differences
@@ -108,9 +109,9 @@ class ReportedRun:
             runs = "{0.runs} of {0.of}".format(self.standings[config.id]) if config in shown else "too few"
             differences = [f"{name} = {value}" for name, _, value in self.winner.changes_to(config, "inactive")]
             more = f"; and {len(differences) - LISTED} more" * bool(differences[LISTED:])
-            cells = shown.get(config, "-"), runs, str(len(start.changes_to(config, "")))
+            cells = shown.get(config, "-"), runs, str(len(changes_of(start, config)))
             rows.append((" and ".join(roles) or config.id, *cells, "; ".join(differences[:LISTED]) + more))
-        head = ("Finalist", objective.capitalize(), "Runs", "Changes", "Differs from the winner in")
+        head = ("Finalist", heading(objective), "Runs", "Changes", "Differs from the winner in")
         return [head, *rows] if rows[1:] else []
 
     def families(self) -> list[tuple[str, ...]]:
@@ -138,9 +139,10 @@ class ReportedRun:
         """The run's row in the table."""
         verdict, scenario = self.verdict, self.problem.scenario
         rounds, gated = (sum(state.counts().get(name, 0) for state in self.states) for name in ("rounds", "gated"))
-        row = {"Run": self.name, "Approach": scenario.approach, "Objective": scenario.objective_name}
+        row = {"Run": self.name, "Approach": scenario.approach, "Objective": heading(scenario.objective_name)}
         if verdict:
-            row |= zip(("Default", "Tuned"), scores(verdict.objective, *verdict.scores, digits=4), strict=True)
+            if scenario.overall_obj != "solved":
+                row |= zip(("Default", "Tuned"), scores(verdict.objective, *verdict.scores, digits=4), strict=True)
             row["Ratio" if verdict.is_runtime else "Gain"] = verdict.figure()
             if scenario.run_obj == "runtime":
                 solved = (f"{number} of {verdict.runs}" for number in verdict.solved)
