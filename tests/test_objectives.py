@@ -143,6 +143,7 @@ def test_best_known_files_as_users_save_them(project, text):
         ({}, "i0 1\ni1 many\n", "best.txt:2: 'many' is no number"),
         ({}, "i0 1\ni0 2\n", "best.txt:2: i0 has other values"),
         ({}, "i0,1,2\n", "several numbers"),
+        ({}, "i0,1\n,2\n", "best.txt:2: the first cell is empty"),
     ],
 )
 def test_faulty_objectives_are_refused(project, keys, best, message):

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from ..errors import InputError
 from ..textfile import read_text
+from ..units import count
 from .instances import MAX_MEGABYTES
 
 Table = dict[str, list[float]]
@@ -33,15 +34,18 @@ def read_table(path: Path, named_at: str, blanks: Collection[str] = BLANKS, *, s
         is_header, width = not width, width or len(cells)
         if not cells or any(cells[width:]) or len(cells) < width:
             separated = "a space" if is_spaced else "commas"
-            raise InputError(place, f"a row needs an instance and {width or 'some'} numbers, separated by {separated}.")
+            numbers = count(width, "number") if width else "some numbers"
+            raise InputError(place, f"a row needs an instance and {numbers}, separated by {separated}.")
         try:
             values = [_number(cell, blanks) for cell in cells[:width]]
         except ValueError as error:
             if is_header and not re.match(r"[-+]?\d", str(error)):
                 width -= not cells[-1]  # the lines end with a separator
                 continue
-            remedy = "After one header, a row has an instance and then only numbers or empty cells."
+            remedy = "After one header, a row has the instance first, and then only numbers or empty cells."
             raise InputError(place, f"'{error}' is no number. {remedy}") from None
+        if not name:
+            raise InputError(place, "the first cell is empty. Put the instance there.")
         marks |= {mark for mark in ".," if mark in "".join(cells)}
         if len(marks) > 1:
             raise InputError(place, "it is unclear which of . and , is the decimal mark. Write 1200.5, not 1,200.5.")
