@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 from simulation import Killed
-from virtual import GRID, Tuned, comparison, run
+from virtual import GRID, RESCUE, Tuned, comparison, rescued, run
 from virtual_tasks import switch
 
 from ramparils_hpc.search.racing.profile import Profile, Tallies
@@ -117,3 +117,9 @@ def test_many_features_are_reduced_and_missing_ones_stay_missing():
     assert reduced.shape == (21, 6)
     assert abs(np.corrcoef(reduced[:20, 0], range(20))[0, 1]) > 0.98
     assert np.isnan(reduced[20]).all()
+
+
+@pytest.mark.parametrize("overall", ["par10", "solved"])
+def test_under_a_budget_of_runs_probes_are_not_charged_the_cutoff(overall):
+    keys = {"approach": "racing", "cutoff_time": 60, "max_runs": 800, "overall_obj": overall, "slots": 2}
+    assert [Tuned(RESCUE, rescued, 40, num_run=seed, **keys).best["rescue"] for seed in range(6)] == ["on"] * 6

@@ -138,3 +138,12 @@ def active_part(values, conditions):
 
 def is_forbidden(active, clauses):
     return any(clause.items() <= active.items() for clause in clauses)
+
+
+RESCUE = "speed {a, b, c} [a]\nrescue {off, on} [off]\njunk {x, y, z} [x]\nvain real [0, 1] [0.5]"
+
+
+def rescued(active, i):
+    """The switch costs a tenth, and without it every eighth instance times out."""
+    runtime = (1 + i * 37 % 11 / 2) * {"a": 1, "b": 0.5, "c": 2}[active["speed"]]
+    return 1.1 * runtime if active["rescue"] == "on" else runtime if i % 8 else 1e4

@@ -154,7 +154,7 @@ class Intensifier:
         is_threatened = any(challenger.final or challenger.edge > constants.CLEAR_EDGE for challenger in shortlist)
         is_new = search.trajectory[-1].n_runs == n and len(search.trajectory) > 1
         if is_new or target > 2 * n or not is_threatened:
-            self._scheduler.charge_races(sum(map(self._selector.duration, range(n, target))))
+            self._scheduler.charge_races(range(n, target))
             search.commit(fidelity=target)
             self._survey()
             for challenger in shortlist:

@@ -9,6 +9,7 @@ Probes and extensions get time only as far as the incumbent's cost is skewed.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...history.comparison import BETTER
@@ -36,6 +37,8 @@ class Scheduler:
         self._moves, self._rng = Moves(search.space, selector.rng), selector.rng
         self._caps = search.scenario.pruning and not search.results.objective.quality
         self._paces = search.scenario.anytime and search.scenario.has_cutoff and search.saves_by_stopping
+        scenario = search.scenario
+        self._counts_runs = search.results.objective.quality or not (scenario.tuner_timeout or scenario.cpu_budget)
         self._credits, self._extension_time = Credits(), 0.0
         self.reach = 0.0  # the cap of the latest probe of a neighbour
 
@@ -54,8 +57,13 @@ class Scheduler:
             wanted += 1
         return wanted > 0
 
-    def charge_races(self, seconds: float) -> None:
-        self._credits.races -= seconds
+    def _price(self, seconds: float) -> float:
+        """What a run of that length takes from the budget. All are alike under a quality, or a budget of runs."""
+        return 1.0 if self._counts_runs else seconds
+
+    def charge_races(self, indices: Iterable[int]) -> None:
+        """Charges the incumbent's runs on these pairs."""
+        self._credits.races -= sum(self._price(self._selector.duration(index)) for index in indices)
 
     def settle_extension(self, seconds: float) -> None:
         """Charges what an extension has taken, in place of what it was expected to."""
@@ -112,7 +120,7 @@ class Scheduler:
             index = selector.pick_pair()
             if self._is_new(config, index, 0) and not self._has_lost(config):
                 self._ask(Challenger(config), Trial.FIRST, index, selector.first_cap(index))
-                seconds, share = selector.duration(index), constants.PROBE_SHARE * profile.skew
+                seconds, share = self._price(selector.duration(index)), constants.PROBE_SHARE * profile.skew
                 self._earn(seconds)
                 self._credits.probes += seconds * share / (1 - share)
                 return True
@@ -133,8 +141,8 @@ class Scheduler:
             cap = min(cap, profile.cap(index), profile.hard[index])
             if self._is_new(config, index, cap):
                 self._ask(Challenger(config), Trial.RACE, index, cap)
-                self._credits.probes -= cap
-                self._earn(cap)
+                self._credits.probes -= self._price(cap)
+                self._earn(self._price(cap))
                 return True
         self._credits.probes = 0.0
         return False
@@ -151,7 +159,7 @@ class Scheduler:
                 challenger.final = len(untried) == 1
                 self._ask(challenger, Trial.RACE, untried[0], profile.cap(untried[0]))
                 rebate = math.exp(-constants.REBATE * profile.skew * max(0.0, challenger.edge))
-                self.charge_races(min(self._selector.duration(untried[0]), profile.horizon) * rebate)
+                self._credits.races -= self._price(min(self._selector.duration(untried[0]), profile.horizon)) * rebate
                 return True
             leaders.pop()
         return False
