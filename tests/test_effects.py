@@ -6,7 +6,7 @@ from statistics import fmean
 
 import calibration
 import pytest
-from virtual import Tuned
+from virtual import RESCUE, Tuned, rescued
 
 from ramparils_hpc import ablate, load
 from ramparils_hpc.analysis.advice import _edge
@@ -110,3 +110,13 @@ def test_ablate_keeps_to_its_budget_and_still_finds_what_matters(project):
     assert first.low <= first.gain == pytest.approx(400 / 98)
     assert result.steps.share.sum() == pytest.approx(1)
     assert result.steps.gain.prod() == pytest.approx(result.total.gain)
+
+
+@pytest.mark.parametrize("budget", [{"max_runs": 600}, {"tuner_timeout": 800}], ids=str)
+def test_a_switch_that_only_rescues_timeouts_is_important_and_not_dead(tmp_path, budget):
+    tuned = Tuned(
+        RESCUE, rescued, 40, folder=tmp_path, approach="racing", cutoff_time=60, overall_obj="par10", **budget
+    )
+    learnt = learn(tuned.driver.problem, tmp_path, tuned.search.state.incumbent)
+    assert learnt.importance["rescue"] > 0.1 > 100 * max(learnt.importance["junk"], learnt.importance["vain"])
+    assert "rescue" not in learnt.dead

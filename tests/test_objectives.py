@@ -213,3 +213,14 @@ def test_hopeless_runs_are_stopped_unless_pruning_is_off(objective):
     assert "BEHIND" not in set(unpaced.runs.status)
     assert len(paced.runs) > 1.3 * len(unpaced.runs)
     assert set(paced.best.values()) == {"2"}
+
+
+def test_a_forgotten_direction_is_pointed_out(project):
+    assert "add `run_obj: quality`" in read(project, quality_pattern="(.)").notes[0]
+    assert read(project, quality_pattern="(.)", anytime=True).scenario.run_obj == "quality"
+    project.write("best.txt", "i0 100\n")
+    project.shell_wrapper("say OK, 0.1, $((80 + $4))", "a {0, 1} [0]", best_known_file="best.txt")
+    assert "Objective: mean relative gap; a lower quality is better" in project.call("check", "scenario.yaml").stdout
+    assert "set `maximize: true`" in project.call().stderr
+    project.scenario(algo=None, command="echo {params} {instance}", quality_pattern="cost (.)", maximize=True)
+    assert "no match for quality_pattern" in project.call("check", "scenario.yaml", expect=1).stderr

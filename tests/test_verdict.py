@@ -66,7 +66,9 @@ def test_the_bound_on_a_rate_is_clopper_and_pearsons():
 def test_an_instance_with_many_seeds_counts_once(project):
     project.write("seeds.txt", "".join(f"{n} slow\n" for n in range(1, 21)) + "".join(f"1 t{n}\n" for n in range(6)))
     body = "[ $1$4 = slow1 ] && say OK, 0.9, 0 || say OK, 0.$((6 - 4 * $4)), 0"
-    project.shell_wrapper(body, "a {0, 1} [0]", test_instance_seed_file="seeds.txt", deterministic=False, max_runs=30)
+    project.shell_wrapper(
+        body, "a {0, 1} [0]", test_instance_seed_file="seeds.txt", deterministic=False, max_runs=30, confirm=0
+    )
     project.call()
     verdict = json.loads(project.call("test", project.out, "--json").stdout)
     assert verdict["gain"] == pytest.approx(7 * 0.6 / (6 * 0.2 + 0.9))
@@ -85,7 +87,7 @@ def test_a_winner_that_is_clearly_worse_on_the_test_gives_way_to_the_start(proje
 
 def test_more_seeds_and_named_configurations(project):
     project.write("test.txt", HELD_OUT)
-    keys = {"test_instance_file": "test.txt", "deterministic": False, "max_runs": 30}
+    keys = {"test_instance_file": "test.txt", "deterministic": False, "max_runs": 30, "confirm": 0}
     project.shell_wrapper("say OK, 0.$((9 - 4 * $4)), 0", "a {0, 1, 2} [0]", **keys)
     project.write("best.yaml", project.call().stdout)
     project.write("others.yaml", "paper: {a: 1}\n")
@@ -99,3 +101,14 @@ def test_more_seeds_and_named_configurations(project):
     project.assert_no_repeats()
     project.write("others.yaml", "paper:\n  a: 7\n")
     assert "others.yaml:2" in project.call("test", project.out, *options, expect=2).stderr
+
+
+@pytest.mark.parametrize(("failures", "result"), [(2, "1"), (7, "0")])
+def test_a_winner_that_gives_no_quality_is_called_out(project, failures, result):
+    project.write("test.txt", HELD_OUT)
+    body = f"[ ${{1:0:1}}$4 = t1 ] && [ ${{1:1}} -lt {failures} ] && exit 1; say OK, 0, $((9 - $4))"
+    project.shell_wrapper(body, "a {0, 1} [0]", run_obj="quality", test_instance_file="test.txt")
+    done = project.call()
+    assert yaml.safe_load(done.stdout) == {"a": result}
+    assert f"{failures} runs gave no quality, against the default's 0" in done.stderr
+    assert "Find out why" in done.stderr

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ABLATION_FILE = "ablation.json"
+WIDEST = 1e4  # an interval whose ends are further apart than this factor says nothing, and is left out
 LISTED = 4  # changes that a step names in a table
 
 
@@ -99,11 +100,16 @@ class AblationResult:
             lines.append(f"Smallest set found that keeps {KEPT_GAIN:.0%} of the gain ({changes}): {listed}")
         else:
             lines.append("The winner is no better than the default on them.")
+        if self.objective == "solved count":
+            lines.append("Gains are numbers of runs. Shares also count time, which decides where as many are solved.")
         if any(abs(change.share - 0.5) > 0.7 for change in walk.path):
             lines.append(
                 "Shares far outside 0 to 100% mean that changes interact, or that the gain is within the noise."
             )
-        return lines + ([f"Dead, going by runhash: {', '.join(self.dead)}"] if self.dead else [])
+        return lines + self.dead_line()
+
+    def dead_line(self) -> list[str]:
+        return [f"Dead, going by runhash: {', '.join(self.dead)}"] if self.dead else []
 
 
 def _with_gain(change: Change, before: Config, after: Config, results: Comparison) -> Change:
@@ -125,4 +131,6 @@ def _with_gain(change: Change, before: Config, after: Config, results: Compariso
     is_ratio = not (objective.quality or objective.counts_solved)
     x, y = (float(np.median(side) if objective.median else side.mean()) for side in (first, second))
     interval = bootstrap(first, second, ratio=is_ratio, median=objective.median)
+    if is_ratio and interval and interval[1] > WIDEST * interval[0]:
+        interval = None
     return change._replace(gain=(x + TINY) / (y + TINY) if is_ratio else x - y, interval=interval)

@@ -31,12 +31,15 @@ def next_steps(
     problem: Problem, folder: Path, state: State, now: Snapshot, verdict: "Verdict | None", learnt: "Learnt | None"
 ) -> list[str]:
     winner = state.incumbent
+    if verdict and verdict.invalid[1] > verdict.invalid[0]:
+        return ["Find out why the tuned configuration gave no quality in some test runs: see run.log."]
     if verdict and verdict.is_loss:
         return list(_on_instances(problem, now, verdict))
     steps = list(_on_ranges(problem, winner, learnt))
     if learnt and learnt.dead:
         names = ", ".join(learnt.dead[:LISTED]) + f" and {len(learnt.dead) - LISTED} more" * bool(learnt.dead[LISTED:])
-        steps.append(f"Drop these parameters, which made no measurable difference: {names}.")
+        keep = " Keep the winner's values." * any(winner.values[n] != problem.start.values[n] for n in learnt.dead)
+        steps.append(f"Drop these parameters, which made no measurable difference: {names}.{keep}")
     return [*steps, _on_time(problem, folder, state, now), *_on_instances(problem, now, verdict)]
 
 
@@ -96,6 +99,8 @@ def _on_instances(problem: Problem, now: Snapshot, verdict: "Verdict | None") ->
             "Add training instances like the held-out ones, and tune again: training and test disagree, "
             f"so the gain on the {count(len(problem.train.names), 'training instance')} does not carry over."
         )
+    elif verdict.claim == "typical gain":
+        yield f"Test on more instances if you want to claim a gain in the {verdict.objective} too."
     elif verdict.claim == "unclear" and not verdict.disagreements:
         yield "Test on more instances, or with `test --seeds N`: these are too few to show the gain."
 

@@ -18,6 +18,7 @@ from ..surrogate.linear.encoding import Encoding, Levels
 from ..surrogate.linear.posterior import features
 from . import observations
 from .intervals import Floats
+from .uneven import uneven_variances
 
 ERRORS = 2.3  # standard errors to each end of an interval; a little over 1.96, since the model is never quite right
 # What the model cannot see goes into the errors too: interactions that it lacks, as a share of the effect; and how much
@@ -57,6 +58,7 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
     seen = np.array([levels[run.config_id] for run in measured.runs], dtype=int).reshape(-1, len(encoding.names))
     model = _fit(encoding, measured, levels, objective, winner) if (seen != seen[:1]).any() else None
     unseen = _unseen_share(measured, len(problem.train.names)) * BY_INSTANCE**2
+    uneven = _uneven(model) if model and model.terms else {}
     effects, variances, hints, gains, reach, largest = [], {}, {}, {}, {}, 0.0
     for p, name in enumerate(encoding.names):
         counts = np.bincount(seen[:, p], minlength=encoding.sizes[p] + 1)[:-1]
@@ -69,10 +71,13 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
         columns = encoding.values[p], measured.shown(change).tolist(), *ends.tolist(), counts.tolist()
         effects += [Effect(name, *row) for row in zip(*columns, strict=True)]
         sure = np.ma.masked_invalid(_less_doubt(away, doubt))
-        variances[name] = float(sure.var(1).filled(0).mean())
+        variances[name] = float(sure.var(1).filled(0).mean()) + uneven.get(p, 0.0)
         hints[name] = float(np.nan_to_num(np.abs(away) / (doubt + 1e-9)).max(initial=0))
         gains[name] = -float(np.nan_to_num(change[encoding.levels(winner.values)[p]]))
-        reach[name] = float(np.max(np.abs(change) + ERRORS * error)) if len(counts) > 1 else math.nan
+        gains[name] += math.sqrt(uneven.get(p, 0.0))
+        reach[name] = (
+            float(np.max(np.abs(change) + ERRORS * error)) if counts[1:].size and p not in uneven else math.nan
+        )
         largest = max(largest, float(np.abs(sure.filled(0)).max()))
     total, pairs = sum(variances.values()) or 1.0, dict(_interactions(model)) if model else {}
     limit, paired = min(DEAD_SHARE * largest, DEAD_CHANGE), {name for pair in pairs for name in pair}
@@ -83,6 +88,15 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
         {pair: pairs[pair] / total for pair in sorted(pairs, key=lambda pair: -pairs[pair])},
         [name for name in place if reach[name] < limit and variances[name] < 1e-3 * total and name not in paired],
         gains,
+    )
+
+
+def _uneven(model: Contrasts) -> dict[int, float]:
+    """A range counts by its thirds, since each of its levels has too few runs on one instance."""
+    encoding, levels = model.encoding, model.sample.levels
+    is_range = np.array([bool(parameter.span) for parameter in encoding.parameters])
+    return uneven_variances(
+        model.residuals, model.sample.group, np.where(is_range, 3 * levels // encoding.sizes, levels)
     )
 
 

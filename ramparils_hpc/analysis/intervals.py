@@ -82,8 +82,8 @@ def highest_rate(seen: int, trials: int) -> float:
     return float(np.quantile(np.random.default_rng(0).beta(seen + 1, trials - seen, 10 * RESAMPLES), CONFIDENCE))
 
 
-def outnumber(wins: int, losses: int) -> bool:
+def outnumber(wins: int, losses: int, tail: float = STRICT_TAIL) -> bool:
     """Whether the wins are clearly more than the losses, by a sign test."""
     n, log = wins + losses, math.lgamma
     chances = (math.exp(log(n + 1) - log(k + 1) - log(n - k + 1) - n * math.log(2)) for k in range(losses + 1))
-    return wins > losses and sum(chances) <= STRICT_TAIL
+    return wins > losses and sum(chances) <= tail

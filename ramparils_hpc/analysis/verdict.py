@@ -84,6 +84,11 @@ class Verdict:
             return "No gain: tuning found nothing better than the default."
         if self.disagreements:
             return f"Do not trust this result: {count(len(self.disagreements), 'answer')} in dispute; {what}."
+        if self.invalid[1] > self.invalid[0]:
+            failures = f"{count(self.invalid[1], 'run')} gave no quality, against the default's {self.invalid[0]}"
+            return f"{'No gain: the tuned configuration is worse' if self.is_loss else 'No clear gain'}: {failures}."
+        if self.claim == TYPICAL_GAIN and self.objective == "solved count":
+            return f"No clear gain in the solved count: {what}. A typical gain in time: {self._typical()}."
         if self.claim == TYPICAL_GAIN:
             doubt = "Unseen timeouts could reverse" if self.speed_up else "The data leave open"
             return f"A typical gain: {self._typical()}. {doubt} the {self.objective}."
@@ -123,7 +128,8 @@ class Verdict:
         if any(self.invalid):
             yield "No quality from {} default and {} tuned runs; scores leave those out.".format(*self.invalid)
         if self.crashed_on:
-            yield f"Runs crashed, which weighs on the scores, on: {', '.join(self.crashed_on[:10])}"
+            weighs = ", which weighs on the scores," * (not any(self.invalid))
+            yield f"Runs crashed{weighs} on: {', '.join(self.crashed_on[:10])}"
         if self.disagreements:
             yield f"One contradicts the other, or the list, on: {', '.join(self.disagreements[:10])}"
         if self.overlap:
@@ -167,7 +173,7 @@ def compare(problem: Problem, finished: Finished, default: Config, tuned: Config
         solved=(solved[0], solved[1]),
         invalid=(invalid[0], invalid[1]),
         gain=gain,
-        interval=interval,
+        interval=interval if tuned != default else None,
         speed_up=math.exp((logs[0] - logs[1]).mean()) if logs.size else None,
         speed_up_interval=ends and (math.exp(ends[0]), math.exp(ends[1])),
         both_solved=logs.shape[1],
@@ -215,7 +221,7 @@ def _claim(verdict: Verdict, paired: Paired) -> str:
         return UNCLEAR
     invalid = paired.by_instance(np.isnan(paired.costs) * 1.0)
     fewer, more = int((invalid[1] < invalid[0]).sum()), int((invalid[1] > invalid[0]).sum())
-    if intervals.outnumber(fewer, more) or intervals.outnumber(more, fewer):
+    if intervals.outnumber(fewer, more) or intervals.outnumber(more, fewer, intervals.TAIL):
         return GAIN if fewer > more else LOSS
     neutral, (low, high) = float(verdict.is_runtime), verdict.interval or (math.nan, math.nan)
     if paired.objective.quality:

@@ -71,7 +71,12 @@ def _describe(problem: Problem) -> Findings:
         "test_instances": len(problem.test.names),
     }
     lines = [f"{name.replace('_', ' ').capitalize()}: {number}" for name, number in facts.items()]
-    if problem.scenario.approach_choice.on_grid:
+    scenario, names = problem.scenario, {*problem.train.names, *problem.test.names}
+    better = f"; a {'higher' if scenario.maximize else 'lower'} quality is better" * (scenario.run_obj == "quality")
+    lines.append(f"Objective: {scenario.objective_name}{better}")
+    if scenario.best_known_file:
+        lines.append(f"Best known qualities: for {len(problem.best_known)} of {count(len(names), 'instance')}")
+    if scenario.approach_choice.on_grid:
         lines += [f"Grid of {name}: {', '.join(grid)}" for name, grid in grids.items()]
     return Findings(facts | {"grids": grids}, lines + problem.notes)
 

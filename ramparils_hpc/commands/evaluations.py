@@ -97,7 +97,7 @@ def ablate(path: Path, overrides: Sequence[str], runs: int, max_runs: int, *, as
     if as_json:
         return _strict(ablation.to_json())
     if not ablation.walk.path:
-        return "\n".join(["The winner is the default, so there is no change to rank.", *ablation.remarks()[2:]])
+        return "\n".join(["The winner is the default, so there is no change to rank.", *ablation.dead_line()])
     return "\n".join([wording.aligned(ablation.ranking()), "", *ablation.remarks()])
 
 

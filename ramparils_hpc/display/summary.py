@@ -101,5 +101,8 @@ def _remarks(tuner: Tuner, journal: Journal, now: Snapshot) -> Iterator[str]:
         yield "Every run reported a runtime of 0, so nothing could be compared. Have the wrapper report the real time."
     if scenario.usable_floor is not None and search.results.objective.floor < scenario.usable_floor:
         yield "A run's quality was below quality_floor, so capping was turned off. Lower the floor."
+    if scenario.best_known_file and "gap" in scenario.objective_name and (now.default_score or 0) < 0:
+        remedy = f"set `maximize: {str(not scenario.maximize).lower()}`"
+        yield f"Even the default beats the best known qualities. If they are meant the other way round, {remedy}."
     if len(now.cpu_models) > 1:
         yield f"The workers had a mix of CPU models ({'; '.join(now.cpu_models)}). Set slurm.constraint to one."

@@ -18,7 +18,9 @@ TIMES = 120  # at which the gap is drawn
 
 
 def _paired(reported: Sequence[ReportedRun], *, quality: bool) -> list[tuple[int, ReportedRun, Paired]]:
-    found = ((index, tuned, tuned.paired) for index, tuned in comparable(reported))
+    found = (
+        (index, tuned, tuned.paired) for index, tuned in (comparable(reported) if quality else enumerate(reported))
+    )
     return [(index, tuned, own) for index, tuned, own in found if own and own.objective.quality == quality]
 
 
@@ -116,9 +118,8 @@ def anytime(reported: Sequence[ReportedRun]) -> Drawn | None:
         times = np.geomspace(min(max(float(np.quantile(moments, 0.05)), end / 1000), end / 10), end, TIMES)
         labels = ("default", "tuned") if len(reported) == 1 else (None, short(tuned.name))
         for gaps, label, line in zip(_mean_gaps(tuned, own, curves, times), labels, ("--", "-"), strict=True):
-            axes.plot(
-                times, np.maximum(gaps, 1e-6), line, color=GREY if label == "default" else colour(index), label=label
-            )
+            shade = GREY if label == "default" else colour(index)
+            axes.plot(times, np.where(gaps > 0, gaps, np.nan), line, color=shade, label=label)
     if not axes.lines:
         return None
     axes.set(xlabel="Runtime (s)", ylabel="Mean gap to the best quality")
@@ -126,7 +127,7 @@ def anytime(reported: Sequence[ReportedRun]) -> Drawn | None:
         log_axis(axes, which)
     axes.yaxis.set_major_formatter(PERCENT)
     axes.legend()
-    caption = "Dashed is the default. A run counts with a gap of 100% until its first solution."
+    caption = "Dashed is the default. A run counts with a gap of 100% until its first solution. A line ends at 0."
     return Drawn(figure, "Gap against time", f"{caption} {_data(reported)}")
 
 

@@ -177,7 +177,7 @@ class Scenario(Section):
     execdir: Line | None = key(None, "Where wrappers run and relative paths start.", mutable=True)
     out_dir: Line | None = key(None, "The run directory. Default: `runs/<scenario's name>`.", mutable=True)
 
-    cutoff_time: Time = key(..., "Time limit of one solver run. A quality needs none.")
+    cutoff_time: Time = key(..., "Time limit of one solver run. `run_obj: quality` needs none.")
     grace: Time | None = key(None, "Wall time past the cutoff until a run is killed. Default: 3 s + cutoff / 4.")
     memory_limit: Megabytes | None = key(None, "A run whose processes hold more memory is killed and is unsolved.")
     solved_statuses: Annotated[list[Line], BeforeValidator(_listed)] = key([], "Further status words that mean solved.")

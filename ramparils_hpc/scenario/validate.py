@@ -49,6 +49,9 @@ def validate(source: Source) -> Scenario:
         raise InputError(source.place(*error["loc"]), _explain(error)) from None
     _check_together(scenario, source)
     _check_objective(scenario, source)
+    if scenario.quality_pattern and "run_obj" not in data:
+        remedy = "To tune the quality, add `run_obj: quality`, or `maximize: true`."
+        source.notes.append(f"{source.place('quality_pattern')}: the runtime is tuned. {remedy}")
     source.notes += [
         f"{source.place(name)}: future_telling is ignored; see `approach: racing`." for name in retired[:1]
     ]
@@ -57,10 +60,10 @@ def validate(source: Source) -> Scenario:
 
 def _complete_objective(data: dict[str, Any]) -> None:
     """Fills in the keys that follow from those of the objective that are set."""
-    overall, maximize = (str(data.get(name, "")).strip().lower() for name in ("overall_obj", "maximize"))
+    overall, *switches = (str(data.get(name, "")).strip().lower() for name in ("overall_obj", "maximize", "anytime"))
     if overall in OVERALL:
         data.setdefault("run_obj", OVERALL[overall].run_obj)
-    if maximize in ("true", "yes", "on", "1"):
+    if {"true", "yes", "on", "1"} & set(switches) or "best_known_file" in data:
         data.setdefault("run_obj", "quality")
     if overall == "area":
         data["anytime"] = True

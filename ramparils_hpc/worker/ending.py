@@ -43,6 +43,8 @@ def interpret(order: Order, target: Target, ending: Ending, gap: Gap) -> tuple[R
         if answer.runtime == 0 and not target.quality:
             answer = answer._replace(runtime=round(gap.runtime_behind_zero(ending.wall), 6))
     outcome, cause = target.judge(answer, cutoff) if answer.status or ending.answer else (CRASHED, silence)
+    if cause and target.command and target.quality and answer.status and "quality" not in ending.found:
+        cause += "; its output has no match for quality_pattern"
     if ending.stopped in ("TIMEOUT", "MEMOUT"):
         quality = ending.curve[-1][1] if ending.curve and math.isnan(answer.quality) else answer.quality
         answer = Answer(ending.stopped, min(ending.wall, cutoff), quality)

@@ -37,19 +37,19 @@ class Contrasts:
         self.encoding, self.terms = encoding, list(posterior.blocks)
         order = sorted(range(len(y)), key=lambda row: observations[row].instance)  # that of a Sample
         exact = np.array([not observations[row].capped for row in order], dtype=float)
-        self._sample = Sample.of(observations, scale)._replace(y=y[order], exact=exact)
+        self.sample = Sample.of(observations, scale)._replace(y=y[order], exact=exact)
         self._configs = np.unique([observations[row].config_id for row in order], return_inverse=True)[1]
         self.blocks = {term: slice(block.start - 1, block.stop - 1) for term, block in posterior.blocks.items()}
         if self.terms:
             with threadpool_limits(1):
-                self._fit(self.design(self._sample.levels))
+                self._fit(self.design(self.sample.levels))
 
     def design(self, levels: Levels) -> Floats:
         return np.hstack([features(self.encoding, term, levels) for term in self.terms])
 
     def _fit(self, x: Floats) -> None:
         """Newton's method, with the spread and the prior variances updated between its steps."""
-        sample = self._sample
+        sample = self.sample
         share = 1 / (1 + REPEAT_DISCOUNT * (sample.repeats - 1))
         variances = {term: PRIOR_VARIANCES[len(term)] for term in self.terms}
         sizes = [block.stop - block.start for block in self.blocks.values()]
@@ -73,6 +73,9 @@ class Contrasts:
             fitted = float(found.determined.sum()) + len(sample.instances)
             freedom = max(sample.exact.sum() - fitted * sample.exact.mean(), 0.05 * len(z), 1.0)
             spread = max(spread * float(np.clip((z @ slope + 1) / freedom, 0.05, 4)) ** 0.7, LEAST_SPREAD)
+        # A censored run is expected to lie beyond its bound by the logistic distribution's mean excess.
+        beyond = np.logaddexp(0, -z.clip(-30, 30)) * (1 + np.exp(z.clip(-30, 30)))
+        self.residuals: Floats = spread * (z + (1 - sample.exact) * beyond)  # in the order of `sample`
         pulls = found.within * (share * slope / spread / np.sqrt(found.row_weights))[:, None]
         self._covariances = [found.covariance]
         for clusters in (self._configs, sample.group):
