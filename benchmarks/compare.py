@@ -9,8 +9,6 @@ over the default's, so lower is better, and K times faster means no worse with `
 `slurm` is ours on a sandbox cluster of 64 CPUs.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import subprocess

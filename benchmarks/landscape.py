@@ -6,8 +6,6 @@ the set of matched terms redraws the noise, as a CDCL or MIP solver's search pat
 with no term are dead. standin.c computes the same number as a process that sleeps for it.
 """
 
-from __future__ import annotations
-
 import math
 import random
 import subprocess

@@ -6,8 +6,6 @@ The matrix is saved after each configuration, and a second call goes on where th
 `apt-get install eprover cadical coinor-cbc`.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -6,8 +6,6 @@ configurations nearest to that profile really took on that instance. So timeouts
 real, and nothing beats the best that was measured.
 """
 
-from __future__ import annotations
-
 import json
 import zlib
 from functools import lru_cache

@@ -10,8 +10,6 @@ The rest only saves time: one thread, no saving after each run, `Forest`, `Selec
 trees grow depth first rather than best first, so they are other random draws of the same kind.
 """
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING

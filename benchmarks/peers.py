@@ -8,8 +8,6 @@ and one that crashes raises another exception.
 They need irace 4.4 for the `Rscript` on PATH, and `pip install smac==2.4.1 crace==1.4.0 optuna scipy`.
 """
 
-from __future__ import annotations
-
 import random
 import subprocess
 import sys

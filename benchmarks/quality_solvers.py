@@ -3,8 +3,6 @@
 They need `pip install pyvrp==0.14.1 dwave-samplers==1.8.0`. An instance is a number, from which it is generated.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from functools import lru_cache

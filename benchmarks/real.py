@@ -9,8 +9,6 @@ held-out answers that differ from the default's, where both finished. The tasks 
 are the shipped examples, with their own fixed instances, for `ours` only.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import subprocess

@@ -3,8 +3,6 @@
 They need `apt-get install cadical clasp coinor-cbc` and a C compiler.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import random

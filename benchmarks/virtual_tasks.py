@@ -1,7 +1,5 @@
 """The tasks that tuners race on in virtual time: replayed matrices, the landscapes, and two stand-ins for traps."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Sequence

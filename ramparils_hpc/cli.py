@@ -1,4 +1,4 @@
-"""The command. Each subcommand imports what it needs, so that `--help` is quick."""
+"""The command. Its imports are lazy, so that `--help` is quick."""
 
 import errno
 import json
@@ -7,17 +7,21 @@ import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from .errors import Interrupted, TuningError
-
-if TYPE_CHECKING:
-    from .scenario.problem import Problem
-    from .session.intake import Start
-    from .session.result import Result
-    from .store.directory import RunDirectory
+lazy from .backends.slurm.driver_job import was_restarted
+lazy from .commands import evaluations, exchange, remote, submission
+lazy from .commands.check import check as check_problem
+lazy from .commands.starters import write_example, write_starter
+lazy from .report.page import write_report
+lazy from .scenario.problem import Problem, from_file, read_problem
+lazy from .session.intake import Resume, Start, default_directory
+lazy from .session.result import Result, as_yaml
+lazy from .session.session import drive
+lazy from .store.directory import RunDirectory
 
 
 class _Commands(click.Group):
@@ -63,15 +67,12 @@ def main() -> None:
     """Tune a solver's parameters, on this machine or on a Slurm cluster."""
 
 
-def _read(scenario: Path, overrides: tuple[str, ...]) -> "Problem":
-    from .scenario.problem import from_file, read_problem
+def _read(scenario: Path, overrides: tuple[str, ...]) -> Problem:
 
     return read_problem(from_file(scenario).set(overrides))
 
 
-def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple["RunDirectory", "Start"]:
-    from .session.intake import Start, default_directory
-    from .store.directory import RunDirectory
+def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple[RunDirectory, Start]:
 
     problem = _read(scenario, overrides)
     return RunDirectory(out or default_directory(problem, scenario)), Start(problem)
@@ -81,8 +82,7 @@ def _with_local(overrides: tuple[str, ...], local: bool) -> tuple[str, ...]:
     return (*overrides, "slurm=null") if local else overrides
 
 
-def _print_result(result: "Result") -> None:
-    from .session.result import as_yaml
+def _print_result(result: Result) -> None:
 
     _tell(f"\n{result.summary}\n")
     mode = os.fstat(1).st_mode if sys.stdout else 0
@@ -104,7 +104,6 @@ def _print_result(result: "Result") -> None:
 @_local
 def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: bool) -> None:
     """Tune, and print the best configuration as YAML. Run again, it resumes."""
-    from .session.session import drive
 
     _print_result(drive(*_start(scenario, out, _with_local(overrides, local))))
 
@@ -117,10 +116,6 @@ def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: boo
 @click.option("--same-results", is_flag=True, help="Accept a changed wrapper or instance file.")
 def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], local: bool, same_results: bool) -> None:
     """Continue a run from its CSVs."""
-    from .backends.slurm.driver_job import was_restarted
-    from .session.intake import Resume
-    from .session.session import drive
-    from .store.directory import RunDirectory
 
     add_time = None if was_restarted() else add_time  # a requeued job runs its command line again
     _print_result(drive(RunDirectory(directory), Resume(_with_local(overrides, local), add_time, same_results)))
@@ -134,9 +129,6 @@ def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], lo
 @click.option("--dry-run", is_flag=True, help="Print the scripts and the most that the run can cost.")
 def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time: str | None, dry_run: bool) -> None:
     """Send the driver to sbatch, and print its job id."""
-    from .commands import submission
-    from .session.intake import Resume
-    from .store.directory import RunDirectory
 
     if out if target.is_dir() else add_time:
         raise click.UsageError("--out goes with a scenario, and --add-time with a run directory.")
@@ -150,8 +142,6 @@ def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time:
 @click.option("--watch", is_flag=True, help="Keep showing it until the run ends.")
 def status(directory: Path, as_json: bool, watch: bool) -> None:
     """Show a live or finished run, from any node."""
-    from .commands import remote
-    from .store.directory import RunDirectory
 
     if watch:
         remote.watch(RunDirectory(directory), as_json=as_json)
@@ -164,8 +154,6 @@ def status(directory: Path, as_json: bool, watch: bool) -> None:
 @_directory
 def stop(directory: Path) -> None:
     """End a run and its jobs cleanly, from any node. It can be resumed."""
-    from .commands import remote
-    from .store.directory import RunDirectory
 
     _tell(remote.stop(RunDirectory(directory)))
 
@@ -188,7 +176,6 @@ def test(
     as_json: bool,
 ) -> None:
     """Compare the winner with the default on held-out instances."""
-    from .commands import evaluations
 
     overrides = (*overrides, f"test_seeds={seeds}") if seeds else overrides
     click.echo(evaluations.test(directory, _with_local(overrides, local), instances, configs, as_json=as_json))
@@ -203,7 +190,6 @@ def test(
 @_json
 def ablate(directory: Path, runs: int, max_runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
     """Rank the winner's changes by what each is worth."""
-    from .commands import evaluations
 
     click.echo(evaluations.ablate(directory, _with_local(overrides, local), runs, max_runs, as_json=as_json))
 
@@ -212,8 +198,6 @@ def ablate(directory: Path, runs: int, max_runs: int, overrides: tuple[str, ...]
 @click.argument("directories", metavar="DIR...", type=_FOLDER, nargs=-1, required=True)
 def report(directories: tuple[Path, ...]) -> None:
     """Write an HTML report into the first directory, and print its path."""
-    from .report.page import write_report
-    from .store.directory import RunDirectory
 
     click.echo(write_report([RunDirectory(directory) for directory in directories]))
 
@@ -223,7 +207,6 @@ def report(directories: tuple[Path, ...]) -> None:
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, required=False)
 def example(name: str, directory: Path | None) -> None:
     """Write a runnable example: highs, minisat or tsp."""
-    from .commands.starters import write_example
 
     _tell(write_example(name, directory or Path(name)))
 
@@ -232,7 +215,6 @@ def example(name: str, directory: Path | None) -> None:
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, default=".")
 def init(directory: Path) -> None:
     """Write a commented scenario, parameter file and wrapper to start from."""
-    from .commands.starters import write_starter
 
     _tell(write_starter(directory))
 
@@ -246,9 +228,8 @@ def init(directory: Path) -> None:
 @click.option("--slurm", is_flag=True, help="Repeat the trial on a compute node.")
 def check(scenario: Path, overrides: tuple[str, ...], as_json: bool, no_run: bool, values: bool, slurm: bool) -> None:
     """Validate a scenario, try the solver, and say what the budget buys."""
-    from .commands.check import check
 
-    findings = check(_read(scenario, overrides), run=not no_run, values=values, slurm=slurm)
+    findings = check_problem(_read(scenario, overrides), run=not no_run, values=values, slurm=slurm)
     click.echo(json.dumps(findings.facts, indent=2) if as_json else "\n".join(findings.lines))
     if findings.failures:
         raise TuningError("\n\n".join(findings.failures))
@@ -260,7 +241,6 @@ def check(scenario: Path, overrides: tuple[str, ...], as_json: bool, no_run: boo
 @_set
 def import_cache(file: Path, scenario: Path, overrides: tuple[str, ...]) -> None:
     """Copy the results in a RamParILS cache into the scenario's cache_db."""
-    from .commands import exchange
 
     _tell(exchange.import_cache(file, _read(scenario, overrides)))
 
@@ -271,7 +251,5 @@ def import_cache(file: Path, scenario: Path, overrides: tuple[str, ...]) -> None
 @click.option("--json", "as_json", is_flag=True, help="Write configurations as JSON.")
 def export(directory: Path, out: Path, as_json: bool) -> None:
     """Write a run's results in RamParILS's layout: solved, status, confs and runhashes."""
-    from .commands import exchange
-    from .store.directory import RunDirectory
 
     _tell(exchange.export(RunDirectory(directory), out, as_json=as_json))

@@ -6,6 +6,8 @@ In such a rule, `runs.runtime` is a number or a column. Combine conditions with 
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+lazy import numpy
+
 Runs = Any  # a Run, or a DataFrame with its fields as columns
 Values = Any  # a number, text or truth value for a Run; a column for a DataFrame
 
@@ -17,7 +19,6 @@ def _is_column(values: Values) -> bool:
 def where(condition: Values, yes: Values, no: Values) -> Values:
     if condition is True or condition is False or not _is_column(condition):
         return yes if condition else no
-    import numpy
 
     return numpy.where(condition, yes, no)
 
@@ -69,9 +70,8 @@ def each(function: Callable[..., float], *arguments: Values) -> Values:
     """The function's result for each run."""
     if not _is_column(arguments[0]):
         return function(*arguments)
-    import numpy
 
-    return numpy.fromiter(map(function, *(column.tolist() for column in arguments)), float)
+    return numpy.fromiter(map(function, *(column.tolist() for column in arguments), strict=True), float)
 
 
 def distinct(texts: Values, condition: Values) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 LISTED = 12
 
@@ -44,7 +45,6 @@ class Superseded(TuningError):
 
 def suggest(word: str, known: Iterable[str], reference: str = "") -> str:
     """The remedy for a word not among `known`: the nearest one, a short list, or the `reference` to a long one."""
-    from difflib import get_close_matches
 
     spellings = {option.lower(): option for option in known}
     if close := get_close_matches(word.lower()[:100], spellings, n=1):

@@ -89,6 +89,11 @@ def test_quick_starters_import_nothing_heavy(module):
     assert not set(loaded.decode().split()) & HEAVY
 
 
+def test_a_driver_starts_without_numpy():
+    code = "import sys, ramparils_hpc.api; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_shell_completion(project):
     words = {"_RAMPARILS_HPC_COMPLETE": "bash_complete", "COMP_WORDS": "ramparils-hpc res", "COMP_CWORD": "1"}
     assert subprocess.check_output(COMMAND, env=project.env(words), text=True) == "plain,resume\n"

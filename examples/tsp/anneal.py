@@ -28,7 +28,7 @@ if args.start == "greedy":
 
 
 def length(cities):
-    return sum(map(math.dist, cities, cities[1:] + cities[:1]))
+    return sum(map(math.dist, cities, cities[1:] + cities[:1], strict=True))
 
 
 current = best = length(tour)

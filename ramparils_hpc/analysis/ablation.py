@@ -4,16 +4,17 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import numpy as np  # slow to import
+lazy import pandas as pd
 
 from ..history.comparison import Comparison
 from ..scenario.problem import Problem
 from ..search.ablation import KEPT_GAIN, Ablation, Change
 from ..space.model import Config
 from ..units import count, factor, scores
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from .intervals import TINY, bootstrap
+lazy from .paired import by_instance
 
 ABLATION_FILE = "ablation.json"
 WIDEST = 1e4  # an interval whose ends are further apart than this factor says nothing, and is left out
@@ -32,7 +33,7 @@ class AblationResult:
     @classmethod
     def of(
         cls, problem: Problem, winner: Config, walk: Ablation, results: Comparison, dead: list[str]
-    ) -> "AblationResult":
+    ) -> AblationResult:
         """Adds each step's gain and its interval."""
         here, path = problem.start, []
         for change in walk.path:
@@ -44,7 +45,7 @@ class AblationResult:
         )
 
     @classmethod
-    def read(cls, folder: Path) -> "AblationResult | None":
+    def read(cls, folder: Path) -> AblationResult | None:
         if not (folder / ABLATION_FILE).exists():
             return None
         stored = json.loads((folder / ABLATION_FILE).read_bytes())
@@ -56,9 +57,8 @@ class AblationResult:
         return json.dumps(vars(self) | {"walk": walk, "total": self.total and self.total._asdict()}, indent=2)
 
     @property
-    def steps(self) -> "pd.DataFrame":
+    def steps(self) -> pd.DataFrame:
         """A row for each step of the walk, in its order."""
-        import pandas as pd
 
         rows = [
             (self.name(step.values, math.inf), step.share, step.gain, *(step.interval or (math.nan,) * 2), step.score)
@@ -113,10 +113,6 @@ class AblationResult:
 
 
 def _with_gain(change: Change, before: Config, after: Config, results: Comparison) -> Change:
-    import numpy as np  # slow to import
-
-    from .intervals import TINY, bootstrap
-    from .paired import by_instance
 
     objective = results.objective
     costs, names = (

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..scenario.problem import Problem
 from ..search.state import State
@@ -13,10 +12,8 @@ from ..store import checkpoint
 from ..store.status import Snapshot
 from ..units import count
 from .convergence import standings
-
-if TYPE_CHECKING:
-    from .effects import Learnt
-    from .verdict import Verdict
+lazy from .effects import Learnt
+lazy from .verdict import Verdict
 
 RUNS_FOR_MODEL = 200  # on fewer, it has nothing sure to say
 EDGE = 0.03  # of a range
@@ -28,7 +25,7 @@ LISTED = 12
 
 
 def next_steps(
-    problem: Problem, folder: Path, state: State, now: Snapshot, verdict: "Verdict | None", learnt: "Learnt | None"
+    problem: Problem, folder: Path, state: State, now: Snapshot, verdict: Verdict | None, learnt: Learnt | None
 ) -> list[str]:
     winner = state.incumbent
     if verdict and verdict.invalid[1] > verdict.invalid[0]:
@@ -43,7 +40,7 @@ def next_steps(
     return [*steps, _on_time(problem, folder, state, now), *_on_instances(problem, now, verdict)]
 
 
-def _on_ranges(problem: Problem, winner: Config, learnt: "Learnt | None") -> Iterator[str]:
+def _on_ranges(problem: Problem, winner: Config, learnt: Learnt | None) -> Iterator[str]:
     for name, value in winner.active.items():
         matters = learnt.importance[name] >= LEAST_IMPORTANCE if learnt else value != problem.start.values[name]
         if matters and (side := _edge(problem.space.parameters[name], value)):
@@ -89,7 +86,7 @@ def _on_time(problem: Problem, folder: Path, state: State, now: Snapshot) -> str
     return f"Add time ({how}): the search was still improving in the second half of the run."
 
 
-def _on_instances(problem: Problem, now: Snapshot, verdict: "Verdict | None") -> Iterator[str]:
+def _on_instances(problem: Problem, now: Snapshot, verdict: Verdict | None) -> Iterator[str]:
     if now.is_start:
         return
     if verdict is None:
@@ -105,7 +102,7 @@ def _on_instances(problem: Problem, now: Snapshot, verdict: "Verdict | None") ->
         yield "Test on more instances, or with `test --seeds N`: these are too few to show the gain."
 
 
-def _disagree(problem: Problem, now: Snapshot, verdict: "Verdict") -> bool:
+def _disagree(problem: Problem, now: Snapshot, verdict: Verdict) -> bool:
     if now.matched_score is None or now.default_score is None:
         return False
     if verdict.is_runtime:

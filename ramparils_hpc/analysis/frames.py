@@ -47,7 +47,7 @@ class Frames:
         return found
 
     @property
-    def importance(self) -> "pd.Series[float]":
+    def importance(self) -> pd.Series[float]:
         """Each parameter's share of the variance around the start and the winner, most important first."""
         parts = {
             name: pd.Series(own.importance, name="importance", dtype=float).rename_axis("parameter")
@@ -140,7 +140,7 @@ def _configs(folder: RunDirectory, scenario: Scenario) -> pd.DataFrame:
     return configs
 
 
-def is_among(runs: pd.DataFrame, origins: Collection[Origin]) -> "pd.Series[bool]":
+def is_among(runs: pd.DataFrame, origins: Collection[Origin]) -> pd.Series[bool]:
     found = runs.offset.isin({origin[-1] for origin in origins})
     if found.any():
         own = runs.loc[found, ["config_id", "instance", "seed", "worker", "offset"]].astype(object).fillna("")

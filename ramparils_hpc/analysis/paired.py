@@ -3,8 +3,10 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..history.objective import Objective
 from ..records import SOLVED, InstanceSeed, Run
@@ -28,7 +30,7 @@ class Finished:
     def shared(self, *config_ids: str) -> list[InstanceSeed]:
         return [pair for pair in self._runs[config_ids[0]] if all(pair in self._runs[name] for name in config_ids)]
 
-    def paired(self, before: str, after: str, pairs: Sequence[InstanceSeed]) -> "Paired | None":
+    def paired(self, before: str, after: str, pairs: Sequence[InstanceSeed]) -> Paired | None:
         """None unless both have all these pairs."""
         if not pairs or any(pair not in self._runs[name] for name in (before, after) for pair in pairs):
             return None
@@ -59,7 +61,7 @@ class Paired:
     def qualities(self) -> Floats:
         return np.array([[run.quality for run in side] for side in self.runs])
 
-    def by_instance(self, values: Floats, kept: Floats | None = None, *, median: bool = False) -> Floats:
+    def by_instance(self, values: Floats, kept: NDArray[Any] | None = None, *, median: bool = False) -> Floats:
         return by_instance(self.instances, values, kept, median=median)
 
     @cached_property
@@ -80,12 +82,12 @@ class Paired:
         """By instance, on the runs that both solve. A timer that says 0 is taken to mean a millisecond."""
         return self.by_instance(np.log(np.where(self.costs > 0, self.costs, 1e-3)), self.both_solved)
 
-    def subset(self, columns: Sequence[int]) -> "Paired":
+    def subset(self, columns: Sequence[int]) -> Paired:
         sides = zip(self.runs, self.costs, strict=True)
         return Paired(self.objective, [[(runs[at], costs[at]) for at in columns] for runs, costs in sides])
 
 
-def by_instance(instances: Sequence[str], values: Floats, kept: Floats | None, *, median: bool) -> Floats:
+def by_instance(instances: Sequence[str], values: Floats, kept: NDArray[Any] | None, *, median: bool) -> Floats:
     """Reduces the `kept` columns to one for each instance, since the runs on one instance are not independent."""
     columns: dict[str, list[int]] = {}
     for column, name in enumerate(instances):

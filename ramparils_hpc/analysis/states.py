@@ -15,6 +15,6 @@ def last_states(problem: Problem, folder: Path) -> tuple[float, dict[int, State]
     try:
         states = sorted((kind.from_row(row, problem.space) for row in rows), key=lambda state: state.repeat)
         return max((float(row["elapsed"]) for row in rows), default=0.0), {state.repeat: state for state in states}
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         remedy = "If the file was edited, restore it; otherwise delete that line."
         raise InputError(folder / checkpoint.STATE, f"one of the last rows is damaged. {remedy}") from None

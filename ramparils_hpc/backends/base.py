@@ -47,7 +47,7 @@ class Backend(Protocol):
     real_time: bool
     polled: bool  # whether messages wait for the next poll, or wake their reader
     reasons: list[str]  # why workers are pending
-    placement: "Placement"
+    placement: Placement
 
     def now(self) -> float: ...
 

@@ -24,7 +24,7 @@ Machine = Callable[[str, float, Answer], Answer]
 class VirtualWorker(OrderTaker):
     """A simulated worker. It is also the driver's link to it, since there is no mailbox between them."""
 
-    def __init__(self, backend: "VirtualBackend", name: str, host: str, greeting: Greeting) -> None:
+    def __init__(self, backend: VirtualBackend, name: str, host: str, greeting: Greeting) -> None:
         super().__init__(poll_interval=0.0)
         self.name, self.host, self._backend, self._target = name, host, backend, greeting.target
         self._running: dict[tuple[RunKey, bool], tuple[Order, float]] = {}  # with the time at which each began

@@ -130,6 +130,6 @@ class Reuse:
         self._cache.close()
 
 
-def open_cache(problem: Problem) -> "closing[Reuse] | nullcontext[Any]":
+def open_cache(problem: Problem) -> closing[Reuse] | nullcontext[Any]:
     name = problem.scenario.cache_db
     return nullcontext() if name.lower() == NO_CACHE else closing(Reuse(problem, locate(name, problem.execdir)))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..analysis.ablation import AblationResult
 from ..analysis.states import last_states
@@ -18,9 +18,8 @@ from ..space.model import Config
 from ..store.checkpoint import read_runs
 from ..store.directory import RunDirectory
 from ..units import heading, scores
-
-if TYPE_CHECKING:
-    from ..analysis.verdict import Verdict
+lazy from ..analysis.paired import Finished  # NumPy is slow to import
+lazy from ..analysis.verdict import Verdict, compare
 
 _STOPPED = "It was stopped before its end. Run it again to go on."
 _CLAIMS = {"gain": "better", "typical gain": "better typically", "loss": "worse", "unclear": "not clearly different"}
@@ -48,14 +47,12 @@ def test(path: Path, overrides: Sequence[str], instances: Path | None, files: Se
     return _strict(json.dumps(facts))
 
 
-def _as_data(verdict: "Verdict") -> dict[str, Any]:
+def _as_data(verdict: Verdict) -> dict[str, Any]:
     return asdict(verdict) | {"verdict": verdict.headline()}
 
 
-def _against_winner(directory: RunDirectory, named: Mapping[str, Config]) -> list[tuple[str, "Verdict"]]:
+def _against_winner(directory: RunDirectory, named: Mapping[str, Config]) -> list[tuple[str, Verdict]]:
     """Compares the winner with the default and with each named configuration, all on one scale."""
-    from ..analysis.paired import Finished  # NumPy is slow to import
-    from ..analysis.verdict import compare
 
     problem = directory.problem()
     states, rivals = last_states(problem, directory.path)[1], [("default", problem.start), *named.items()]
@@ -68,7 +65,7 @@ def _against_winner(directory: RunDirectory, named: Mapping[str, Config]) -> lis
     return verdicts
 
 
-def _table(rivals: list[tuple[str, "Verdict"]]) -> list[tuple[str, ...]]:
+def _table(rivals: list[tuple[str, Verdict]]) -> list[tuple[str, ...]]:
     first = rivals[0][1]
     shown = scores(first.objective, first.scores[1], *(own.scores[0] for _, own in rivals), digits=4)
     rows = [

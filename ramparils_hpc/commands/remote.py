@@ -4,6 +4,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+lazy from rich.live import Live
+
 from ..backends.files import log_tail
 from ..backends.slurm import commands, driver_job
 from ..backends.slurm.backend import STEADY_QUERY, cancel_workers
@@ -70,7 +72,6 @@ def describe(now: Snapshot) -> str:
 
 def watch(directory: RunDirectory, *, as_json: bool) -> None:
     """Shows the run's status until it has no driver and expects none."""
-    from rich.live import Live
 
     with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:
         for now in observe(directory):

@@ -4,22 +4,20 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+lazy from rich.console import Console, RenderableType
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from ..store.status import Snapshot
 from . import wording
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.live import Live
-
 FIRST_LINE, SLOWEST_LINES = 5.0, 300.0
 
 
-def panel(now: Snapshot) -> "RenderableType":
-    from rich.progress_bar import ProgressBar
-    from rich.table import Table
-    from rich.text import Text
+def panel(now: Snapshot) -> RenderableType:
 
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
@@ -56,9 +54,6 @@ class Progress:
         if self._quiet:
             return
         if not self._live and sys.stderr.isatty():
-            from rich.console import Console
-            from rich.live import Live
-
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
         if self._live:

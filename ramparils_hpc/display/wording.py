@@ -65,7 +65,7 @@ def rows(now: Snapshot) -> list[tuple[str, str]]:
 
 def aligned(table: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
-    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join("".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table)
 
 
 def line(now: Snapshot) -> str:

@@ -4,9 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-T = TypeVar("T")
 # Rest per second of work. On a laptop, that second is taken from the solvers.
 REST = 3.0
 
@@ -17,10 +15,10 @@ class BackgroundThread:
         self._closed = threading.Event()
         self._rested = 0.0
 
-    def submit(self, work: Callable[[], T]) -> Future[T]:
+    def submit[T](self, work: Callable[[], T]) -> Future[T]:
         return self._executor.submit(self._rest_and_do, work)
 
-    def _rest_and_do(self, work: Callable[[], T]) -> T:
+    def _rest_and_do[T](self, work: Callable[[], T]) -> T:
         if self._closed.wait(self._rested - time.monotonic()):
             raise InterruptedError
         began = time.thread_time()

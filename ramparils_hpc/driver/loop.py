@@ -124,7 +124,7 @@ class Driver:
         """Runs the tuner to its end. `watch` is called once a turn, and may raise to stop."""
         self._run(lambda: self.tuner, watch)
 
-    def evaluate(self, plan: Callable[["Driver"], Evaluation], watch: Callable[[], None] = lambda: None) -> None:
+    def evaluate(self, plan: Callable[[Driver], Evaluation], watch: Callable[[], None] = lambda: None) -> None:
         """Runs an evaluation to its end. `plan` is called again whenever results are voided."""
 
         def begin() -> Evaluation:

@@ -17,6 +17,7 @@ from ..space.model import Config, Space
 from ..store import checkpoint
 from ..store.csvlog import START
 from .ledger import Ledger
+lazy from .archive import take_in  # pandas is slow to import
 
 # Of a longer runs.csv, only this much is taken row by row, for racing's model to learn from.
 REPLAYED_BYTES = 3_000_000
@@ -61,8 +62,6 @@ def _replay(folder: Path, history: RunHistory, ledger: Ledger, memory: int) -> d
     latest: deque[Run] = deque(maxlen=memory)
     size, rest = (folder / checkpoint.RUNS).stat().st_size, START
     if size > 2 * REPLAYED_BYTES:
-        from .archive import take_in  # pandas is slow to import
-
         rest = take_in(folder, size - REPLAYED_BYTES * bool(memory), ledger, history, voided)
     for run in checkpoint.read_runs(folder, since=rest):
         ledger.add(run)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..history.objective import Objective
 from ..pool.member import Report
@@ -34,8 +34,7 @@ class Probe(NamedTuple):
     delay: float = 0.0
 
 
-T = TypeVar("T")
-Inquiry = Generator[Probe, Report, T]
+type Inquiry[T] = Generator[Probe, Report, T]
 
 
 class Inquiries:

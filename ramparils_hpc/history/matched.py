@@ -136,7 +136,7 @@ class Matched:
         plain, eased = (_deviate([theirs + extra - ours for ours, theirs in self._valid]) for extra in (0.0, slack))
         return min(eased, plain + MOST_EASED * math.sqrt(self.count))
 
-    def is_contradicted_by(self, part: "Matched", errors: float) -> bool:
+    def is_contradicted_by(self, part: Matched, errors: float) -> bool:
         """Whether the rival loses on a part of the pairs by more than that many standard errors.
 
         The spread is that of all pairs, since a small part may lack the rare instances on which the rival gains.

@@ -43,7 +43,7 @@ class Objective(ABC):
         ]
 
     @staticmethod
-    def of(scenario: Scenario, *facts: Any) -> "Objective":
+    def of(scenario: Scenario, *facts: Any) -> Objective:
         """The scenario's objective. `facts` are the fields of `Facts`."""
         overall = OVERALL.get(scenario.overall_obj)
         kind = implementation(overall.implementation if overall else OBJECTIVES[scenario.run_obj])

@@ -16,7 +16,7 @@ class Gap:
     unit: float
 
     @classmethod
-    def among(cls, qualities: Sequence[float], best_known: float | None) -> "Gap":
+    def among(cls, qualities: Sequence[float], best_known: float | None) -> Gap:
         best = min(qualities, default=0.0) if best_known is None else best_known
         distances = [abs(quality - best) for quality in qualities] or [0.0]
         typical = median_high(distances)

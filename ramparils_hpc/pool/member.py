@@ -17,7 +17,7 @@ PENDING, UP, CLOSING = "pending", "up", "closing"
 class Flight:
     """A run that a worker has been given and has not answered for."""
 
-    member: "Member"
+    member: Member
     purpose: str
     since: float
     alone: bool = False

@@ -43,7 +43,7 @@ class ReportedRun:
     ablation: AblationResult | None
 
     @classmethod
-    def read(cls, directory: RunDirectory) -> "ReportedRun":
+    def read(cls, directory: RunDirectory) -> ReportedRun:
         problem, frames = directory.problem(), load(directory.path)
         now, states = (
             Snapshot.read(directory.path / STATUS),

@@ -36,7 +36,7 @@ class Instances(NamedTuple):
         return {name: answer for name, info in self.info.items() if (answer := satisfiable(info)) is not None}
 
     @classmethod
-    def from_json(cls, stored: list[list[str] | dict[str, str]]) -> "Instances":
+    def from_json(cls, stored: list[list[str] | dict[str, str]]) -> Instances:
         listed = cls._make(stored)
         return listed._replace(seeded=[InstanceSeed._make(pair) for pair in listed.seeded])
 

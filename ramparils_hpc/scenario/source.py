@@ -30,7 +30,7 @@ class Source:
             path = path[:-1]
         return self.places.get(path, self.name)
 
-    def set(self, assignments: Iterable[str]) -> "Source":
+    def set(self, assignments: Iterable[str]) -> Source:
         """Applies `--set KEY=VALUE`; a dot reaches into a section."""
         for assignment in assignments:
             place = f"--set {assignment}"

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import TypeVar
 
 from ..errors import InputError
 from ..textfile import read_text
@@ -15,7 +14,6 @@ from ..units import count
 from .instances import MAX_MEGABYTES
 
 Table = dict[str, list[float]]
-T = TypeVar("T")
 BLANKS = ("", "?", "na", "n/a", "#n/a", "nan")
 _SPACED = re.compile(r"\s*(\S.*?)(?:\s*:\s*|\s+)([^\s:]+)\s*")  # `a280 2579` or `a280 : 2579`
 
@@ -79,7 +77,7 @@ def _number(cell: str, blanks: Collection[str]) -> float:
     return value if math.isfinite(value) else math.nan
 
 
-def of_instances(table: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+def of_instances[T](table: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
     """Each instance's row: the one of its name, or else the only one with its file name, with or without the ending."""
     names = list(dict.fromkeys(names))
     found = {name: table[name] for name in names if name in table}

@@ -1,9 +1,10 @@
 """Turns raw keys into a Scenario, or into a message that names the place and the remedy."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
+lazy from pydantic_core import ErrorDetails
 
 from ..choices import OVERALL
 from ..errors import InputError, suggest
@@ -12,9 +13,6 @@ from ..target.target import NO_CUTOFF
 from ..units import clock
 from .schema import ILS_KEYS, DriverJob, Scenario, Section, Slurm
 from .source import Source
-
-if TYPE_CHECKING:
-    from pydantic_core import ErrorDetails
 
 # Slurm counts a worker's time from before its set-up lines and Python have run.
 WORKER_START_TIME = 15.0
@@ -81,7 +79,7 @@ def _without_nulls(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any
     }
 
 
-def _explain(error: "ErrorDetails") -> str:
+def _explain(error: ErrorDetails) -> str:
     path, kind, value = error["loc"], error["type"], error["input"]
     name = ".".join(part for part in path if isinstance(part, str) and "[" not in part and part not in ("bool", "str"))
     if kind == "extra_forbidden":

@@ -1,16 +1,16 @@
 """What an approach provides. `choices.APPROACHES` lists those that there are."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic
+from typing import ClassVar
 
 from ..records import Run
 from ..space.model import Config, Space
 from .search import Search
-from .state import S, State
+from .state import State
 from .want import Step
 
 
-class Approach(ABC, Generic[S]):
+class Approach[S: State](ABC):
     """The base of all search strategies. An instance lives as long as its search. Only `run` has to be written."""
 
     state_type: ClassVar[type[State]] = State
@@ -32,7 +32,7 @@ class Approach(ABC, Generic[S]):
         """How many of the latest runs `observe` is given again after a resume."""
         return 0
 
-    def observe(self, run: Run, config: Config) -> None:
+    def observe(self, run: Run, config: Config) -> None:  # noqa: B027
         """Takes in a result, for an approach that learns from more than `search.results` holds."""
 
     def challengers(self) -> list[Config]:

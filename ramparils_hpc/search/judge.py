@@ -8,9 +8,9 @@ from typing import Any
 from ..history.comparison import BETTER, TIE, WORSE
 from ..space.model import Config
 from .search import Search
-from .want import Need, Step, T
+from .want import Need, Step
 
-Duel = Generator[list[Need], None, T]  # one comparison: it yields the runs that it needs until it has a verdict
+type Duel[T] = Generator[list[Need], None, T]  # one comparison: it yields the runs that it needs until it has a verdict
 
 
 @dataclass(slots=True)

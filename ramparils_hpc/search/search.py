@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from random import Random
-from typing import Any, Generic
+from typing import Any
 
 from ..history.comparison import Comparison
 from ..history.order import PairOrder
@@ -13,13 +13,13 @@ from ..scenario.schema import Scenario
 from ..space.model import Config, Space
 from .budget import Budget
 from .deepening import Phase
-from .state import Event, NewIncumbent, S, Score, State
-from .want import Need, T, Want, covers, requests
+from .state import Event, NewIncumbent, Score, State
+from .want import Need, Want, covers, requests
 
 Background = Callable[[Callable[[], Any]], Future[Any]]
 
 
-def at_once(work: Callable[[], T]) -> Future[T]:
+def at_once[T](work: Callable[[], T]) -> Future[T]:
     done: Future[T] = Future()
     done.set_result(work())
     return done
@@ -42,7 +42,7 @@ class Setting:
     width: int = 1  # and that the workers can take now, with their queues
 
 
-class Search(Generic[S]):
+class Search[S: State]:
     """One search, as its approach sees it.
 
     The approach reads `results`, `state` and `setting`. It saves its state with `commit`, and records a new best with

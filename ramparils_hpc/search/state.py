@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self
 
 from ..space.model import Config, Space
 
@@ -20,7 +20,6 @@ class Finalist(NamedTuple):
 
 
 Finalists = tuple[Finalist, ...]
-S = TypeVar("S", bound="State")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,18 +44,18 @@ class State:
     finalists: Finalists = ()  # from the final race on
 
     @classmethod
-    def first(cls: type[S], start: Config, repeat: int) -> S:
+    def first(cls, start: Config, repeat: int) -> Self:
         configs: dict[str, Any] = {field.name: start for field in fields(cls) if field.type is Config}
         return cls(repeat=repeat, **configs)
 
-    def with_incumbent(self: S, config: Config) -> S:
+    def with_incumbent(self, config: Config) -> Self:
         return replace(self, incumbent=config)
 
-    def centred(self: S) -> S:
+    def centred(self) -> Self:
         """The state from which the approach goes on around the incumbent, once that was chosen without it."""
         return self
 
-    def at_start_of_phase(self: S) -> S:
+    def at_start_of_phase(self) -> Self:
         return replace(self.centred(), fidelity=0)
 
     def counts(self) -> dict[str, int]:
@@ -77,7 +76,7 @@ class State:
         return {field.name: cell(getattr(self, field.name)) for field in fields(self)}
 
     @classmethod
-    def from_row(cls: type[S], row: Mapping[str, str], space: Space) -> S:
+    def from_row(cls, row: Mapping[str, str], space: Space) -> Self:
         """A column that the row lacks has its default. A damaged row raises ValueError, TypeError or AttributeError."""
         readers: dict[Any, Any] = {
             Config: lambda cell: space.config(json.loads(cell)),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..history.comparison import Comparison
 from ..records import RunKey
@@ -23,7 +23,7 @@ class Want(NamedTuple):
     keeps: Callable[[RunKey], bool] = lambda _: False
     spare: Iterable[Request] = ()
 
-    def led_by(self, first: Request | None) -> "Want":
+    def led_by(self, first: Request | None) -> Want:
         """The same, with one more run as the most urgent."""
         if first is None:
             return self
@@ -35,8 +35,7 @@ SETTLE = Want(keeps=lambda _: False)
 # The search has committed a state with another list of pairs, and is to be restarted from it.
 RESTART = Want(keeps=lambda _: False)
 
-T = TypeVar("T")
-Step = Generator[Want, None, T]  # a piece of a search: it yields what it wants until it can return its result
+type Step[T] = Generator[Want, None, T]  # a piece of a search: it yields what it wants until it can return its result
 
 
 class Need(NamedTuple):

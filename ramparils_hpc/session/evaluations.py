@@ -1,7 +1,6 @@
 """The held-out test and the ablation. They use the driver's workers and CSVs, but not its budget."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from ..analysis.ablation import ABLATION_FILE, AblationResult
 from ..analysis.runhash import dead_parameters
@@ -15,9 +14,11 @@ from ..search.want import Step, finish
 from ..space.model import Config
 from ..store.checkpoint import read_configs, read_runs
 from ..store.files import write_text
-
-if TYPE_CHECKING:
-    from ..analysis.verdict import Verdict
+lazy from ..analysis.effects import learn  # NumPy is slow to import
+lazy from ..analysis.verdict import (
+    Verdict,
+    judge,  # NumPy is slow to import
+)
 
 Plan = Callable[[Driver], Evaluation]
 
@@ -30,10 +31,9 @@ def held_out_test(driver: Driver, others: Iterable[Config] = ()) -> Evaluation:
     return Evaluation(problem, pairs, known, lambda results: finish(results, configs, TEST), len(configs) * len(pairs))
 
 
-def verdict(driver: Driver, core_hours: float) -> "Verdict | None":
+def verdict(driver: Driver, core_hours: float) -> Verdict | None:
     if not driver.problem.test.names:
         return None
-    from ..analysis.verdict import judge  # NumPy is slow to import
 
     winner = driver.tuner.incumbent
     runs = read_runs(driver.checkpoint.folder, {driver.problem.start.id, winner.id})
@@ -47,7 +47,6 @@ def ablation(driver: Driver, runs: int, max_runs: int, deliver: Callable[[Ablati
     pairs = pairs[: pairs_within(max_runs, len(pairs), changes)]
 
     def predict_gains() -> dict[str, float]:
-        from ..analysis.effects import learn  # NumPy is slow to import
 
         return learn(problem, folder, winner).gains
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import yaml
 
@@ -15,9 +14,8 @@ from ..driver.loop import Driver
 from ..search.state import DONE
 from ..store.status import Snapshot
 from . import evaluations
-
-if TYPE_CHECKING:
-    from ..analysis.verdict import Verdict
+lazy from ..analysis.effects import learn  # NumPy is slow to import
+lazy from ..analysis.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Result:
     n_runs: int
     summary: str
     out_dir: Path | None
-    test: "Verdict | None" = None
+    test: "Verdict | None" = None  # noqa: UP037  # a dataclass would evaluate it, and so import NumPy
 
 
 def as_yaml(values: Mapping[str, str]) -> str:
@@ -56,10 +54,8 @@ def conclude(driver: Driver, journal: Journal, now: Snapshot, out_dir: Path, *, 
     return Result(dict(best.active), dict(best.values), best.id, score, n_runs, "\n\n".join(parts), out_dir, test)
 
 
-def _next_steps(driver: Driver, now: Snapshot, test: "Verdict | None") -> list[str]:
+def _next_steps(driver: Driver, now: Snapshot, test: Verdict | None) -> list[str]:
     problem, folder, state, learnt = driver.problem, driver.checkpoint.folder, driver.search.state, None
     if now.runs >= advice.RUNS_FOR_MODEL:
-        from ..analysis.effects import learn  # NumPy is slow to import
-
         learnt = learn(problem, folder, state.incumbent)
     return advice.next_steps(problem, folder, state, now, test, learnt)

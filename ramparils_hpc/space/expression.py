@@ -177,7 +177,7 @@ def _apply(function: Callable[..., float], *arguments: Value) -> Value:
         numbers = [argument(active) for argument in arguments]
         try:
             return math.nan if any(map(math.isnan, numbers)) else float(function(*numbers))
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return math.nan
 
     return value

@@ -26,7 +26,7 @@ class Config:
     active: dict[str, str] = field(compare=False)
     values: dict[str, str] = field(compare=False, repr=False)
 
-    def changes_to(self, other: "Config", inactive: str) -> list[tuple[str, str, str]]:
+    def changes_to(self, other: Config, inactive: str) -> list[tuple[str, str, str]]:
         """The name and both values of each parameter in which they differ."""
         names = sorted({name for name, _ in self.active.items() ^ other.active.items()})
         return [(name, self.active.get(name, inactive), other.active.get(name, inactive)) for name in names]

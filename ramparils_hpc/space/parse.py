@@ -10,6 +10,7 @@ from ..errors import InputError
 from .clauses import NAME, declared, parse_condition, parse_pairs
 from .model import Space, Test
 from .parameter import Parameter, Span, exact, number
+lazy from .expression import parse_expression  # lark is slow to import
 
 MAX_MEGABYTES = 8
 MAX_PARAMETERS = 20_000
@@ -129,6 +130,5 @@ def _parents_first(lines: list[tuple[str, str, str]], parameters: dict[str, Para
 def _parse_forbidden(text: str, parameters: Mapping[str, Parameter], place: str) -> Test:
     if re.match(rf"\s*{NAME}\s*=(?!=)", text):
         return parse_pairs(text, parameters, place)
-    from .expression import parse_expression  # lark is slow to import
 
     return parse_expression(text, parameters, place)

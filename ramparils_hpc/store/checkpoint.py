@@ -95,7 +95,7 @@ def read_runs_at(folder: Path, offsets: list[int]) -> list[Run]:
             file.seek(offset)
             try:
                 runs.append(_parse_run([*split_row(file.readline()), "", ""]))
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise damaged(f"{folder / RUNS}, at byte {offset}") from None
     return runs
 

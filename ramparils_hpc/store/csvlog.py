@@ -13,13 +13,12 @@ from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from sys import intern
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 from ..errors import InputError
 from ..mailbox import append
 from .files import fresh, replacing, write_text
 
-T = TypeVar("T")
 # A spreadsheet would run a cell that starts like this. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*(?:[=@]|[-+].*[(|!])")
 _MAY_BE_FORMULA = re.compile(r"[=@(|!]")
@@ -88,7 +87,7 @@ def stored_columns(path: Path, header: Sequence[str]) -> int:
     return len(cells)
 
 
-def read_rows(
+def read_rows[T](
     path: Path,
     header: Sequence[str],
     parse: Callable[[list[str]], T],
@@ -113,7 +112,7 @@ def read_rows(
                     if len(cells) != width:
                         raise ValueError
                     yield parse(cells + padding)
-            except (ValueError, KeyError, csv.Error):
+            except ValueError, KeyError, csv.Error:
                 raise damaged(f"{path}:{number}") from None
 
 
@@ -177,7 +176,7 @@ class CsvLog:
             os.ftruncate(self._descriptor, end + whole)
         return end + whole
 
-    def read(self, parse: Callable[[list[str]], T]) -> Iterator[T]:
+    def read[T](self, parse: Callable[[list[str]], T]) -> Iterator[T]:
         return read_rows(self.path, self.header, parse)
 
     def first_cells(self) -> set[str]:

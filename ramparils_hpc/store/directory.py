@@ -70,7 +70,7 @@ class RunDirectory:
         try:
             manifest = dict(yaml.load(fresh(self.path / MANIFEST).read_bytes(), Loader=yaml.CSafeLoader))
             found, *_ = (manifest[key] for key in ("format_version", "run_id", "scenario", "start", "wrapper"))
-        except (yaml.YAMLError, TypeError, ValueError, KeyError):
+        except yaml.YAMLError, TypeError, ValueError, KeyError:
             raise InputError(self.path / MANIFEST, "the file is damaged. Restore it; change keys with --set.") from None
         if found not in range(1, FORMAT_VERSION + 1):
             raise InputError(self.path / MANIFEST, f"format version {found} is newer than this program. Upgrade it.")
@@ -134,7 +134,7 @@ class RunDirectory:
         try:
             lists = json.loads(fresh(self.path / LISTS).read_bytes())
             return Instances.from_json(lists["train"]), Instances.from_json(lists["test"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(self.path / LISTS, "the file is damaged. Restore it, or start a new run.") from None
 
     def table(self, key: str) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class RunDirectory:
             return dict(json.loads(fresh(path).read_bytes()))
         except FileNotFoundError:
             return {}
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(path, f"the file is damaged. Delete it, and set {key} again.") from None
 
     def problem(self, overrides: Iterable[str] = (), *, same_results: bool = False) -> Problem:

@@ -33,13 +33,13 @@ class Card(NamedTuple):
     path: str
 
     @classmethod
-    def mine(cls, directory: Path) -> "Card":
+    def mine(cls, directory: Path) -> Card:
         path = blake2b(os.fsencode(directory.resolve()), digest_size=8).hexdigest()
         namespace = str(os.stat("/proc/self/ns/pid").st_ino)
         pid = str(os.getpid())
         return cls(os.uname().nodename, namespace, pid, _start_time(pid), str(directory.stat().st_ino), path)
 
-    def condition(self, observer: "Card") -> str:
+    def condition(self, observer: Card) -> str:
         """`alive`, `dead`, or `unknown` for a driver that is frozen or on another host."""
         if self.inode != observer.inode and self.path != observer.path:
             return "dead"  # the card came along in a copy of the directory
@@ -74,7 +74,7 @@ class DriverLock:
     def _card(self, card: Card) -> Path:
         return self._directory / FOLDER / "@".join(("card", *card))
 
-    def __enter__(self) -> "DriverLock":
+    def __enter__(self) -> DriverLock:
         (self._directory / FOLDER).mkdir(exist_ok=True)
         try:
             self._card(self._me).touch(exist_ok=False)

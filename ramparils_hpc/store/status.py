@@ -53,11 +53,11 @@ class Snapshot:
     dropped_nodes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Snapshot":
+    def read(cls, path: Path) -> Snapshot:
         """Reads status.json. A run does not depend on this file, so a missing or half-written one reads as blank."""
         try:
             stored = json.loads(fresh(path).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return cls()
         return cls(**{spec.name: stored[spec.name] for spec in fields(cls) if spec.name in stored})
 

@@ -46,13 +46,13 @@ class Surrogate(ABC):
 
     @classmethod
     @abstractmethod
-    def untrained(cls, space: Space, start: Config, objective: Objective, cutoff: float) -> "Surrogate": ...
+    def untrained(cls, space: Space, start: Config, objective: Objective, cutoff: float) -> Surrogate: ...
 
     @abstractmethod
     def encode(self, config: Config) -> Features: ...
 
     @abstractmethod
-    def fit(self, observations: Sequence[Observation], cutoff: float, centre: Features, emphasis: float) -> "Surrogate":
+    def fit(self, observations: Sequence[Observation], cutoff: float, centre: Features, emphasis: float) -> Surrogate:
         """A new model.
 
         Runs near `centre` matter most, and a run counts by its instance's runtime to the power `emphasis`.

@@ -11,6 +11,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
+lazy import subprocess  # few solvers need it, and it would slow the start of every worker
 
 Identity = dict[str, str]  # from each file's name, as the call or a script spells it, to its digest
 GONE, REWRITTEN = "gone", "rewritten"  # in place of a digest; the second is for a data file that changed under a worker
@@ -96,8 +97,6 @@ def _below(name: str, path: Path, pattern: str = ".*") -> Iterator[tuple[str, Pa
 def _modules(text: str, execdir: Path) -> Iterator[tuple[str, Path]]:
     """The code that `python -m NAME` runs. That Python is asked where it is."""
     for python, module in dict.fromkeys(_MODULE.findall(text)):
-        import subprocess  # few solvers need it, and it would slow the start of every worker
-
         with suppress(OSError, subprocess.SubprocessError):
             command = [os.path.expanduser(python), "-c", _FIND_MODULE, module]
             place = subprocess.run(command, cwd=execdir, input=b"", capture_output=True, timeout=20, check=True).stdout

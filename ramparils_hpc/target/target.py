@@ -41,7 +41,7 @@ class Target(NamedTuple):
     command: Command | None = None  # in place of `algo`
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Target":
+    def from_json(cls, fields: list[Any]) -> Target:
         return cls._make([*fields[:-1], fields[-1] and Command(*fields[-1])])
 
     @property

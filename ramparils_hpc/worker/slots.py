@@ -19,7 +19,7 @@ from .process import Process
 
 
 class Slots:
-    def __init__(self, size: int, scratch: Path, poller: "select.epoll") -> None:
+    def __init__(self, size: int, scratch: Path, poller: select.epoll) -> None:
         self.running: dict[int, Process] = {}
         self.gap = Gap()
         self._free = list(reversed(range(size)))

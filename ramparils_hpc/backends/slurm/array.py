@@ -7,16 +7,16 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from submitit import SlurmExecutor
+lazy from submitit.slurm.slurm import _make_sbatch_string
 
 from ...messages import Greeting, from_json
 from ...store.files import write_text
 from ...worker.launch import JOB_START_VARIABLE, become_worker
 from .. import files
 from . import commands
-
-if TYPE_CHECKING:
-    from submitit import SlurmExecutor
 
 ORDER, JOBS = "order.json", "jobs.json"
 
@@ -30,8 +30,7 @@ class Recipe(NamedTuple):
     use_srun: bool
     python: str | None
 
-    def executor(self, folder: Path, count: int) -> "SlurmExecutor":
-        from submitit import SlurmExecutor
+    def executor(self, folder: Path, count: int) -> SlurmExecutor:
 
         executor = SlurmExecutor(folder, python=self.python)
         executor.update_parameters(**self._parameters(count))
@@ -39,7 +38,6 @@ class Recipe(NamedTuple):
 
     def script(self, folder: Path, count: int) -> str:
         """The sbatch script, for a dry run. submitit has no public way to show a script without submitting it."""
-        from submitit.slurm.slurm import _make_sbatch_string
 
         command = f"{self.python or shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(folder))}"
         return _make_sbatch_string(command, folder, map_count=count if count > 1 else None, **self._parameters(count))

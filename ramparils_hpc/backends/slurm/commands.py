@@ -100,7 +100,7 @@ class Call:
                 self._streams.pop().close()
         return True
 
-    def finish(self, patience: float = TIMEOUT) -> "Call":
+    def finish(self, patience: float = TIMEOUT) -> Call:
         timeout = time.monotonic() - self._started + patience
         while not self.done(timeout):
             time.sleep(0.005)
@@ -119,7 +119,7 @@ class Jobs(NamedTuple):
     cluster: str = ""
 
     @classmethod
-    def of(cls, options: Options) -> "Jobs":
+    def of(cls, options: Options) -> Jobs:
         return cls(str(options["job-name"]), str(options.get("clusters", "")))
 
     def list(self) -> Call:

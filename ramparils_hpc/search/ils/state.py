@@ -17,13 +17,13 @@ class IlsState(State):
     home: Config  # the home base, from which each round starts with a perturbation
     current: Config  # where the descent is
 
-    def with_incumbent(self, config: Config) -> "IlsState":
+    def with_incumbent(self, config: Config) -> IlsState:
         return replace(self, incumbent=config, improved=True)
 
-    def centred(self) -> "IlsState":
+    def centred(self) -> IlsState:
         return replace(self, home=self.incumbent, current=self.incumbent)
 
-    def at_start_of_phase(self) -> "IlsState":
+    def at_start_of_phase(self) -> IlsState:
         return replace(super().at_start_of_phase(), failures=0, moved=False)
 
     def counts(self) -> dict[str, int]:

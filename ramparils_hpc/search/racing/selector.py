@@ -201,7 +201,7 @@ class Selector:
         odds = [time**-thrift * self.surrogate.novelty(self._instance(index)) for index, time in enumerate(durations)]
         self._odds = list(accumulate(odds))
         if self.surrogate.rows:
-            self._typical = sum(map(mul, odds, durations)) / self._odds[-1]
+            self._typical = sum(map(mul, odds, durations, strict=True)) / self._odds[-1]
 
     def pick_pair(self) -> int:
         return self.rng.choices(range(len(self._odds)), cum_weights=self._odds)[0]

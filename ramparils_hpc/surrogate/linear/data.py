@@ -53,7 +53,7 @@ class Sample(NamedTuple):
     group: Levels  # each row's place among them
 
     @classmethod
-    def of(cls, observations: Sequence[Observation], scale: Scale) -> "Sample":
+    def of(cls, observations: Sequence[Observation], scale: Scale) -> Sample:
         rows = sorted(observations, key=lambda row: row.instance)
         _, which, counts = np.unique([hash(row.config_id) for row in rows], return_inverse=True, return_counts=True)
         instances, starts, group = np.unique([row.instance for row in rows], return_index=True, return_inverse=True)
@@ -78,4 +78,4 @@ class Sample(NamedTuple):
     def weighted_sums(self, rows: Floats, weight: Floats) -> Floats:
         """The weighted sum of a matrix's rows for each instance. A product for each is 20 times as fast as `sums`."""
         parts = (np.split(whole, self.starts[1:]) for whole in (weight.astype(rows.dtype), rows))
-        return np.array(list(map(np.dot, *parts)))
+        return np.array(list(map(np.dot, *parts, strict=True)))

@@ -45,7 +45,7 @@ class Encoding:
             ]
 
     def levels(self, values: dict[str, str]) -> Levels:
-        found = list(map(dict.get, self._level_of, map(values.get, self.names)))
+        found = list(map(dict.get, self._level_of, map(values.get, self.names), strict=True))
         if None in found:
             found = [
                 self.parameters[p].nearest_level(values[self.names[p]]) if at is None else at

@@ -18,6 +18,7 @@ from . import fitting, sampling
 from .data import Scale
 from .encoding import Encoding
 from .posterior import Posterior
+lazy from .trees import Trees  # scikit-learn is slow to import
 
 
 class LinearSurrogate(Surrogate):
@@ -54,7 +55,6 @@ class LinearSurrogate(Surrogate):
         costs: Mapping[int, float],
         rng: Random,
     ) -> Advice:
-        from .trees import Trees  # scikit-learn is slow to import
 
         starts = [self.best(incumbent, rng), *self.sample(incumbent, 10, rng)]
         is_summed = not (self._objective.quality or self._objective.median)

@@ -53,7 +53,9 @@ def estimate(
     spreads = _spreads(squares, sample.sums(information * unfitted), _pooled_variance(found, relevance, information))
     worth = _responsiveness(sample, squares, found.offsets) / spreads[:-1] ** 2
     interaction = _interaction(found, sample)
-    each = map(Noise, spreads.tolist(), worth.tolist(), (1 + interaction * sample.sums(precision)).tolist())
+    each = map(
+        Noise, spreads[:-1].tolist(), worth.tolist(), (1 + interaction * sample.sums(precision)).tolist(), strict=True
+    )
     return NoiseModel(
         dict(zip(sample.instances, each, strict=True)), Noise(spreads[-1], spreads[-1] ** -2), interaction
     )
