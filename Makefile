@@ -10,8 +10,10 @@ demo: $(VENV)/.installed
 	$(BIN)/ramparils-hpc run demo/scenario.yaml --out demo/run
 	$(BIN)/ramparils-hpc report demo/run
 
-# Most tests wait on solvers and on Slurm, so several run at once.
+# Most tests wait on solvers and on Slurm, so several run at once. They start Python thousands of times, which is far
+# quicker with bytecode, and some machines are set not to write any.
 test: $(VENV)/.installed
+	$(BIN)/python -m compileall -q ramparils_hpc
 	$(BIN)/pytest -n 3 --dist loadgroup -rs
 
 test-slow: $(VENV)/.installed

@@ -17,6 +17,8 @@ from . import evaluations
 lazy from ..analysis.effects import learn  # NumPy is slow to import
 lazy from ..analysis.verdict import Verdict
 
+type HeldOut = Verdict | None  # a dataclass would evaluate this, and so import NumPy; an alias is not evaluated
+
 
 @dataclass(frozen=True)
 class Result:
@@ -27,7 +29,7 @@ class Result:
     n_runs: int
     summary: str
     out_dir: Path | None
-    test: "Verdict | None" = None  # noqa: UP037  # a dataclass would evaluate it, and so import NumPy
+    test: HeldOut = None
 
 
 def as_yaml(values: Mapping[str, str]) -> str:
