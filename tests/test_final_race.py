@@ -140,7 +140,7 @@ def test_the_start_and_the_incumbent_meet_on_fresh_pairs_first_and_then_quick_fi
     final.search.commit(incumbent=final.configs["best"])
     field = [Finalist(final.configs[name], 0, 4) for name in ("best", "slow", "quick", "start")]
     runs = [(r.config.active["x"], int(r.key.instance)) for r in next(final_race.race(final.search, field)).runs]
-    assert runs[:8] == [(name, i) for name in ("best", "start") for i in range(4, 8)]
+    assert runs[:8] == [(name, i) for i in range(4, 8) for name in ("best", "start")]
     assert [name for name, _ in runs if name in ("slow", "quick")][:2] == ["quick"] * 2
 
 
