@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from compare import CALL, MODULES
-from peers import Problem, irace
+from peers import Problem, Refused, irace
 from tasks import EXAMPLES, FAMILIES, InstanceSeed
 
 
@@ -36,7 +36,10 @@ def tune(tuner: str, task: InstanceSeed, slots: int, seconds: float) -> dict[str
     seconds /= share
     if name == "irace":
         problem = Problem(task.domains, task.default, task.parents, task.train, task.cutoff, task.run, slots * seconds)
-        return irace(problem, task.seed)
+        try:
+            return irace(problem, task.seed)
+        except Refused as refusal:
+            sys.exit(f"irace refused the budget: {refusal}")
     scenario = task.scenario | {"tuner_timeout": seconds, "cores": slots, "num_run": task.seed}
     scenario |= {"approach": approach} if approach else {}
     del scenario["test_instance_file"]  # every tuner is scored here, in the same way

@@ -4,9 +4,8 @@
 
 A task is NAME:BUDGET, in solver seconds, and each budget is a run of its own. `virtual_tasks.py` has the names; `spear`
 needs the path of its matrix in the variable SPEAR. A tuner is one of our approaches, `racing+features`, a peer of
-`peers.py`, or racing with other constants, such as `racing/MARGIN=0`.
- Ours share the budget between `--slots`. Peers run sequentially, which favours them. Thinking is free for
-all. Runs that the file has already are skipped.
+`peers.py`, or racing with other constants, such as `racing/MARGIN=0`. Ours share the budget between `--slots`. Peers
+run sequentially, which favours them. Thinking is free for all. Runs that the file has already are skipped.
 """
 
 import argparse
