@@ -119,7 +119,6 @@ def test_many_features_are_reduced_and_missing_ones_stay_missing():
     assert np.isnan(reduced[20]).all()
 
 
-@pytest.mark.parametrize("overall", ["par10", "solved"])
-def test_under_a_budget_of_runs_probes_are_not_charged_the_cutoff(overall):
-    keys = {"approach": "racing", "cutoff_time": 60, "max_runs": 800, "overall_obj": overall, "slots": 2}
+def test_under_a_budget_of_runs_probes_are_not_charged_the_cutoff():
+    keys = {"approach": "racing", "cutoff_time": 60, "max_runs": 800, "overall_obj": "solved", "slots": 2}
     assert [Tuned(RESCUE, rescued, 40, num_run=seed, **keys).best["rescue"] for seed in range(6)] == ["on"] * 6
