@@ -68,12 +68,10 @@ def main() -> None:
 
 
 def _read(scenario: Path, overrides: tuple[str, ...]) -> Problem:
-
     return read_problem(from_file(scenario).set(overrides))
 
 
 def _start(scenario: Path, out: Path | None, overrides: tuple[str, ...]) -> tuple[RunDirectory, Start]:
-
     problem = _read(scenario, overrides)
     return RunDirectory(out or default_directory(problem, scenario)), Start(problem)
 
@@ -83,7 +81,6 @@ def _with_local(overrides: tuple[str, ...], local: bool) -> tuple[str, ...]:
 
 
 def _print_result(result: Result) -> None:
-
     _tell(f"\n{result.summary}\n")
     mode = os.fstat(1).st_mode if sys.stdout else 0
     try:
@@ -104,7 +101,6 @@ def _print_result(result: Result) -> None:
 @_local
 def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: bool) -> None:
     """Tune, and print the best configuration as YAML. Run again, it resumes."""
-
     _print_result(drive(*_start(scenario, out, _with_local(overrides, local))))
 
 
@@ -116,7 +112,6 @@ def run(scenario: Path, out: Path | None, overrides: tuple[str, ...], local: boo
 @click.option("--same-results", is_flag=True, help="Accept a changed wrapper or instance file.")
 def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], local: bool, same_results: bool) -> None:
     """Continue a run from its CSVs."""
-
     add_time = None if was_restarted() else add_time  # a requeued job runs its command line again
     _print_result(drive(RunDirectory(directory), Resume(_with_local(overrides, local), add_time, same_results)))
 
@@ -129,7 +124,6 @@ def resume(directory: Path, add_time: str | None, overrides: tuple[str, ...], lo
 @click.option("--dry-run", is_flag=True, help="Print the scripts and the most that the run can cost.")
 def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time: str | None, dry_run: bool) -> None:
     """Send the driver to sbatch, and print its job id."""
-
     if out if target.is_dir() else add_time:
         raise click.UsageError("--out goes with a scenario, and --add-time with a run directory.")
     job = (RunDirectory(target), Resume(overrides, add_time)) if target.is_dir() else _start(target, out, overrides)
@@ -142,7 +136,6 @@ def submit(target: Path, out: Path | None, overrides: tuple[str, ...], add_time:
 @click.option("--watch", is_flag=True, help="Keep showing it until the run ends.")
 def status(directory: Path, as_json: bool, watch: bool) -> None:
     """Show a live or finished run, from any node."""
-
     if watch:
         remote.watch(RunDirectory(directory), as_json=as_json)
     else:
@@ -154,7 +147,6 @@ def status(directory: Path, as_json: bool, watch: bool) -> None:
 @_directory
 def stop(directory: Path) -> None:
     """End a run and its jobs cleanly, from any node. It can be resumed."""
-
     _tell(remote.stop(RunDirectory(directory)))
 
 
@@ -176,7 +168,6 @@ def test(
     as_json: bool,
 ) -> None:
     """Compare the winner with the default on held-out instances."""
-
     overrides = (*overrides, f"test_seeds={seeds}") if seeds else overrides
     click.echo(evaluations.test(directory, _with_local(overrides, local), instances, configs, as_json=as_json))
 
@@ -190,7 +181,6 @@ def test(
 @_json
 def ablate(directory: Path, runs: int, max_runs: int, overrides: tuple[str, ...], local: bool, as_json: bool) -> None:
     """Rank the winner's changes by what each is worth."""
-
     click.echo(evaluations.ablate(directory, _with_local(overrides, local), runs, max_runs, as_json=as_json))
 
 
@@ -198,7 +188,6 @@ def ablate(directory: Path, runs: int, max_runs: int, overrides: tuple[str, ...]
 @click.argument("directories", metavar="DIR...", type=_FOLDER, nargs=-1, required=True)
 def report(directories: tuple[Path, ...]) -> None:
     """Write an HTML report into the first directory, and print its path."""
-
     click.echo(write_report([RunDirectory(directory) for directory in directories]))
 
 
@@ -207,7 +196,6 @@ def report(directories: tuple[Path, ...]) -> None:
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, required=False)
 def example(name: str, directory: Path | None) -> None:
     """Write a runnable example: highs, minisat or tsp."""
-
     _tell(write_example(name, directory or Path(name)))
 
 
@@ -215,7 +203,6 @@ def example(name: str, directory: Path | None) -> None:
 @click.argument("directory", metavar="[DIR]", type=_FOLDER, default=".")
 def init(directory: Path) -> None:
     """Write a commented scenario, parameter file and wrapper to start from."""
-
     _tell(write_starter(directory))
 
 
@@ -228,7 +215,6 @@ def init(directory: Path) -> None:
 @click.option("--slurm", is_flag=True, help="Repeat the trial on a compute node.")
 def check(scenario: Path, overrides: tuple[str, ...], as_json: bool, no_run: bool, values: bool, slurm: bool) -> None:
     """Validate a scenario, try the solver, and say what the budget buys."""
-
     findings = check_problem(_read(scenario, overrides), run=not no_run, values=values, slurm=slurm)
     click.echo(json.dumps(findings.facts, indent=2) if as_json else "\n".join(findings.lines))
     if findings.failures:
@@ -241,7 +227,6 @@ def check(scenario: Path, overrides: tuple[str, ...], as_json: bool, no_run: boo
 @_set
 def import_cache(file: Path, scenario: Path, overrides: tuple[str, ...]) -> None:
     """Copy the results in a RamParILS cache into the scenario's cache_db."""
-
     _tell(exchange.import_cache(file, _read(scenario, overrides)))
 
 
@@ -251,5 +236,4 @@ def import_cache(file: Path, scenario: Path, overrides: tuple[str, ...]) -> None
 @click.option("--json", "as_json", is_flag=True, help="Write configurations as JSON.")
 def export(directory: Path, out: Path, as_json: bool) -> None:
     """Write a run's results in RamParILS's layout: solved, status, confs and runhashes."""
-
     _tell(exchange.export(RunDirectory(directory), out, as_json=as_json))

@@ -45,7 +45,6 @@ class Superseded(TuningError):
 
 def suggest(word: str, known: Iterable[str], reference: str = "") -> str:
     """The remedy for a word not among `known`: the nearest one, a short list, or the `reference` to a long one."""
-
     spellings = {option.lower(): option for option in known}
     if close := get_close_matches(word.lower()[:100], spellings, n=1):
         return f"Did you mean '{spellings[close[0]]}'?"

@@ -59,7 +59,6 @@ class AblationResult:
     @property
     def steps(self) -> pd.DataFrame:
         """A row for each step of the walk, in its order."""
-
         rows = [
             (self.name(step.values, math.inf), step.share, step.gain, *(step.interval or (math.nan,) * 2), step.score)
             for step in self.walk.path
@@ -113,7 +112,6 @@ class AblationResult:
 
 
 def _with_gain(change: Change, before: Config, after: Config, results: Comparison) -> Change:
-
     objective = results.objective
     costs, names = (
         np.array([results[config.id].costs for config in (before, after)]),

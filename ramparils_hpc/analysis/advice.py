@@ -13,7 +13,7 @@ from ..store.status import Snapshot
 from ..units import count
 from .convergence import standings
 lazy from .effects import Learnt
-lazy from .verdict import Verdict
+lazy from .verdict import TYPICAL_GAIN, UNCLEAR, Verdict
 
 RUNS_FOR_MODEL = 200  # on fewer, it has nothing sure to say
 EDGE = 0.03  # of a range
@@ -96,9 +96,9 @@ def _on_instances(problem: Problem, now: Snapshot, verdict: Verdict | None) -> I
             "Add training instances like the held-out ones, and tune again: training and test disagree, "
             f"so the gain on the {count(len(problem.train.names), 'training instance')} does not carry over."
         )
-    elif verdict.claim == "typical gain":
+    elif verdict.claim == TYPICAL_GAIN:
         yield f"Test on more instances if you want to claim a gain in the {verdict.objective} too."
-    elif verdict.claim == "unclear" and not verdict.disagreements:
+    elif verdict.claim == UNCLEAR and not verdict.disagreements:
         yield "Test on more instances, or with `test --seeds N`: these are too few to show the gain."
 
 

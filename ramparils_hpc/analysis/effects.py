@@ -76,7 +76,7 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
         gains[name] = -float(np.nan_to_num(change[encoding.levels(winner.values)[p]]))
         gains[name] += math.sqrt(uneven.get(p, 0.0))
         reach[name] = (
-            float(np.max(np.abs(change) + ERRORS * error)) if counts[1:].size and p not in uneven else math.nan
+            float(np.max(np.abs(change) + ERRORS * error)) if len(counts) > 1 and p not in uneven else math.nan
         )
         largest = max(largest, float(np.abs(sure.filled(0)).max()))
     total, pairs = sum(variances.values()) or 1.0, dict(_interactions(model)) if model else {}
@@ -92,7 +92,10 @@ def learn(problem: Problem, folder: Path, winner: Config) -> Learnt:
 
 
 def _uneven(model: Contrasts) -> dict[int, float]:
-    """A range counts by its thirds, since each of its levels has too few runs on one instance."""
+    """The parameters that matter on some instances only, each with the variance that it causes.
+
+    A range is cut into thirds, since each of its levels has too few runs on one instance.
+    """
     encoding, levels = model.encoding, model.sample.levels
     is_range = np.array([bool(parameter.span) for parameter in encoding.parameters])
     return uneven_variances(

@@ -53,7 +53,6 @@ def _as_data(verdict: Verdict) -> dict[str, Any]:
 
 def _against_winner(directory: RunDirectory, named: Mapping[str, Config]) -> list[tuple[str, Verdict]]:
     """Compares the winner with the default and with each named configuration, all on one scale."""
-
     problem = directory.problem()
     states, rivals = last_states(problem, directory.path)[1], [("default", problem.start), *named.items()]
     winner = states[0].incumbent if states else problem.start

@@ -72,7 +72,6 @@ def describe(now: Snapshot) -> str:
 
 def watch(directory: RunDirectory, *, as_json: bool) -> None:
     """Shows the run's status until it has no driver and expects none."""
-
     with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:
         for now in observe(directory):
             over = now.state not in (PENDING, RUNNING)

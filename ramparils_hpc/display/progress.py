@@ -18,7 +18,6 @@ FIRST_LINE, SLOWEST_LINES = 5.0, 300.0
 
 
 def panel(now: Snapshot) -> RenderableType:
-
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     stage = "Evaluating" if now.study else "Final race" if now.stage == "confirm" else "Searching"

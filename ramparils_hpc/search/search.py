@@ -81,10 +81,13 @@ class Search[S: State]:
         return 0.0 if self.is_repeatable else self.setting.history.totals.start_up
 
     @property
+    def has_time_budget(self) -> bool:
+        return bool(self.scenario.tuner_timeout or self.scenario.cpu_budget)
+
+    @property
     def saves_by_stopping(self) -> bool:
         """Whether runs may be stopped early, and the budget is one of time, so that this leaves more of it."""
-        scenario = self.scenario
-        return bool(scenario.tuner_timeout or scenario.cpu_budget) and scenario.pruning and not self.is_repeatable
+        return self.has_time_budget and self.scenario.pruning and not self.is_repeatable
 
     @property
     def saves_by_capping(self) -> bool:

@@ -15,10 +15,7 @@ from ..space.model import Config
 from ..store.checkpoint import read_configs, read_runs
 from ..store.files import write_text
 lazy from ..analysis.effects import learn  # NumPy is slow to import
-lazy from ..analysis.verdict import (
-    Verdict,
-    judge,  # NumPy is slow to import
-)
+lazy from ..analysis.verdict import Verdict, judge
 
 Plan = Callable[[Driver], Evaluation]
 
@@ -47,7 +44,6 @@ def ablation(driver: Driver, runs: int, max_runs: int, deliver: Callable[[Ablati
     pairs = pairs[: pairs_within(max_runs, len(pairs), changes)]
 
     def predict_gains() -> dict[str, float]:
-
         return learn(problem, folder, winner).gains
 
     def plan(results: Comparison) -> Step[None]:

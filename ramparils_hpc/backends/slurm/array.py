@@ -31,14 +31,12 @@ class Recipe(NamedTuple):
     python: str | None
 
     def executor(self, folder: Path, count: int) -> SlurmExecutor:
-
         executor = SlurmExecutor(folder, python=self.python)
         executor.update_parameters(**self._parameters(count))
         return executor
 
     def script(self, folder: Path, count: int) -> str:
         """The sbatch script, for a dry run. submitit has no public way to show a script without submitting it."""
-
         command = f"{self.python or shlex.quote(sys.executable)} -u -m submitit.core._submit {shlex.quote(str(folder))}"
         return _make_sbatch_string(command, folder, map_count=count if count > 1 else None, **self._parameters(count))
 

@@ -37,8 +37,7 @@ class Scheduler:
         self._moves, self._rng = Moves(search.space, selector.rng), selector.rng
         self._caps = search.scenario.pruning and not search.results.objective.quality
         self._paces = search.scenario.anytime and search.scenario.has_cutoff and search.saves_by_stopping
-        scenario = search.scenario
-        self._counts_runs = search.results.objective.quality or not (scenario.tuner_timeout or scenario.cpu_budget)
+        self._counts_runs = search.results.objective.quality or not search.has_time_budget
         self._credits, self._extension_time = Credits(), 0.0
         self.reach = 0.0  # the cap of the latest probe of a neighbour
 

@@ -55,7 +55,6 @@ class LinearSurrogate(Surrogate):
         costs: Mapping[int, float],
         rng: Random,
     ) -> Advice:
-
         starts = [self.best(incumbent, rng), *self.sample(incumbent, 10, rng)]
         is_summed = not (self._objective.quality or self._objective.median)
         trees = Trees(self._posterior, observations, describe, costs, rng)
