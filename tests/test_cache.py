@@ -47,7 +47,8 @@ def test_cutoffs_are_respected_and_crashes_are_not_kept(project):
     body = "echo $1 >> calls.log; case $1 in quick) say OK, 1, 0;; slow) say OK, 3, 0;; hard) say TIMEOUT, $2, 0;; esac"
     project.shell_wrapper(body, instances=["quick", "slow", "hard", "crash"], cache_db="cache", approach="basic")
     assert len(fresh_run(project, "a")) == 4
-    assert sorted(fresh_run(project, project.out, "cutoff_time=2")) == ["crash", "quick"]  # quick is a check
+    # The first is a check. With two slots, either could end first.
+    assert fresh_run(project, project.out, "cutoff_time=2", "cores=1") == ["quick", "crash"]
     assert project.runs.set_index("instance").cost.to_dict() == {"quick": 1, "slow": 2, "hard": 2, "crash": 2}
     assert sorted(fresh_run(project, "c", "cutoff_time=9")) == ["crash", "hard", "quick"]
 
