@@ -29,7 +29,9 @@ def test_a_stored_run_opens_whole_and_resumes(project, version, name):
 @versions
 def test_a_stored_cache_answers(project, version):
     shutil.copytree(version, project.folder, dirs_exist_ok=True)
-    project.call("run", "scenario.yaml", "--set=approach=focused", "--set=instance_shuffle=false")  # as it was filled
+    as_filled = "--set=approach=focused", "--set=instance_shuffle=false"
+    # The final race begins at a moment that depends on timing, and asks for runs that the cache never had.
+    project.call("run", "scenario.yaml", *as_filled, "--set=confirm=0")
     run_again = project.runs.query("host != 'cache'")
     assert len(project.runs) == 15
     assert len(run_again) == run_again.config_id.nunique() <= 6  # three check each of its two files
